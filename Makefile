@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: run test lint format test-live bench pins
+
+run: $(READY)
+	$(BIN)/tollbook serve
+
+test: $(READY)
+	$(BIN)/pytest -q -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+test-live: $(READY) .venv-live/ready
+	$(BIN)/pytest -q -m live
+
+bench: $(READY) .venv-peers/ready
+	$(BIN)/python -m benchmarks.gateway
+
+# Rewrites constraints.txt from what is installed.
+pins: $(READY)
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv-live/ready:
+	$(PYTHON) -m venv .venv-live
+	.venv-live/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
+	touch $@
+
+.venv-peers/ready:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet hardcap==0.1.0
+	touch $@

@@ -1,0 +1,1 @@
+"""Spending limits that hold, and a ledger of what each turn cost."""

@@ -1,0 +1,1 @@
+"""Every money rule. No I/O, no clock and no randomness: time and identifiers arrive as arguments."""
