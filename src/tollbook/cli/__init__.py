@@ -1,0 +1,48 @@
+"""The `tollbook` command. Each command imports what it needs when it runs, so `--help` stays quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from tollbook.cli import accounts, credit, keys, reports, run
+from tollbook.cli.common import HomeOption, TenantOption, chosen, new_app
+from tollbook.errors import TollbookError
+
+app = new_app("Spending limits that hold, and a ledger of what each turn cost.")
+app.add_typer(run.app)
+app.add_typer(reports.app)
+app.add_typer(keys.app, name="key")
+app.add_typer(accounts.app, name="account")
+app.add_typer(credit.app, name="credit")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tollbook"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    chosen.home, chosen.tenant = home, tenant
+
+
+def main() -> None:
+    try:
+        app()
+    except TollbookError as error:
+        sys.exit(str(error))
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"{error.filename or 'Failed'}: {error.strerror}.")

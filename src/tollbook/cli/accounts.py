@@ -1,0 +1,202 @@
+"""`account …`: create, read and change accounts."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tollbook.cli.common import (
+    AccountArgument,
+    HomeOption,
+    JsonOption,
+    TenantOption,
+    new_app,
+    open_session,
+    print_json,
+    print_table,
+)
+from tollbook.errors import TollbookError
+
+if TYPE_CHECKING:
+    from tollbook.core.manage import AccountView
+
+app = new_app("Create, show and change accounts.")
+
+PlanOption = Annotated[str | None, typer.Option(help="A plan from tollbook.toml.")]
+GroupOption = Annotated[
+    list[str] | None, typer.Option(help="A group whose limits it shares. May be repeated.")
+]
+AnchorOption = Annotated[
+    str | None, typer.Option(metavar="DATE", help="Its weeks, months and years begin on this date's day.")
+]
+
+
+@app.command()
+def create(
+    account: AccountArgument,
+    plan: PlanOption = None,
+    group: GroupOption = None,
+    anchor: AnchorOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Create an account."""
+    from tollbook.cli.session import day
+    from tollbook.core.manage import CreateAccount
+
+    session = open_session(home, tenant)
+    starts_on = day("--anchor", anchor) if anchor else None
+    print_account(
+        session.ledger.run(CreateAccount(session.account(account), plan, tuple(group or ()), starts_on)),
+        as_json,
+    )
+
+
+@app.command()
+def show(
+    account: AccountArgument,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Show an account's balance, holds and limits."""
+    from tollbook.core.manage import ShowAccount
+
+    session = open_session(home, tenant)
+    session.catch_up()
+    with session.ledger.preview() as (books, now):
+        print_account(ShowAccount(session.account(account)).decide(books, now), as_json)
+
+
+@app.command("list")
+def list_accounts(as_json: JsonOption = False, home: HomeOption = None, tenant: TenantOption = None) -> None:
+    """List accounts."""
+    from tollbook.core.manage import ShowAccount
+
+    session = open_session(home, tenant)
+    session.catch_up()
+    with session.ledger.preview() as (books, now):
+        views = [ShowAccount(each).decide(books, now) for each in books.source.account_ids(session.tenant)]
+    if as_json:
+        print_json(views)
+        return
+    print_table(
+        ("account", "plan", "groups", "balance", "held", "available", "charged"),
+        (
+            (
+                view.account,
+                _plan(view),
+                ",".join(view.groups) or None,
+                view.balance,
+                view.held,
+                _available(view),
+                view.charged,
+            )
+            for view in views
+        ),
+        numbers_from=3,
+    )
+
+
+@app.command("set")
+def set_account(
+    account: AccountArgument,
+    plan: PlanOption = None,
+    group: GroupOption = None,
+    no_groups: Annotated[bool, typer.Option("--no-groups", help="Take it out of every group.")] = False,
+    anchor: AnchorOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Change an account's plan, groups or anchor day."""
+    from tollbook.cli.session import day
+    from tollbook.core.manage import ChangeAccount
+
+    if not (plan or group or no_groups or anchor):
+        raise TollbookError("Say what to change: --plan, --group, --no-groups or --anchor.")
+    session = open_session(home, tenant)
+    groups = tuple(group) if group else () if no_groups else None
+    change = ChangeAccount(
+        session.account(account), plan, groups, day("--anchor", anchor) if anchor else None
+    )
+    print_account(session.ledger.run(change), as_json)
+
+
+@app.command("bar", help="Refuse all of an account's new work.")
+@app.command("unbar", help="Let a barred account work again.")
+def bar_or_unbar(
+    context: typer.Context,
+    account: AccountArgument,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    from tollbook.core.manage import ChangeAccount
+
+    session = open_session(home, tenant)
+    change = ChangeAccount(session.account(account), barred=context.info_name == "bar")
+    print_account(session.ledger.run(change), as_json)
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(metavar="FILE.csv")],
+    keys_out: Annotated[
+        Path | None, typer.Option(help="Write a user key for each new account to this new file.")
+    ] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Create or update accounts from a CSV file: account, and optionally plan, groups, anchor, credit, ref."""
+    from tollbook.account_import import import_accounts
+
+    session = open_session(home, tenant)
+    imported = import_accounts(session.ledger, session.tenant, file, keys_out)
+    if as_json:
+        print_json(imported)
+    else:
+        print(
+            f"{imported.created} created, {imported.existing} there already, {imported.credited} given credit."
+        )
+
+
+def print_account(view: "AccountView", as_json: bool) -> None:
+    if as_json:
+        print_json(view)
+        return
+    amounts = {"balance": view.balance, "accrued": view.accrued, "held": view.held, "charged": view.charged}
+    print_table(
+        ("account", view.account),
+        [
+            ("plan", _plan(view)),
+            *([("groups", ", ".join(view.groups))] if view.groups else []),
+            ("available", f"{view.available} {view.currency}" if view.available else "unlimited"),
+            *((name, f"{amount} {view.currency}") for name, amount in amounts.items()),
+        ],
+    )
+    if view.lots:
+        print()
+        print_table(
+            ("credit", "left", "expires"),
+            ((lot.ref or lot.kind, lot.left, lot.expires_at) for lot in view.lots),
+        )
+    if view.limits:
+        print()
+        print_table(
+            ("limit", "of", "used", "held", "remaining", "resets"),
+            (
+                (f"{x.limit}/{x.window}", x.owner, x.used, x.held, x.remaining, x.resets_at)
+                for x in view.limits
+            ),
+        )
+
+
+def _plan(view: "AccountView") -> str:
+    return f"{view.plan} (barred)" if view.barred else view.plan
+
+
+def _available(view: "AccountView") -> str:
+    return view.available or "unlimited"

@@ -1,0 +1,75 @@
+"""The running totals of an account or a group. History lives in the ledger's rows, never here."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from tollbook.core.instants import NEVER
+from tollbook.core.money import ZERO
+
+
+class Lot(Struct, omit_defaults=True):
+    """Credit from one source."""
+
+    kind: Literal["allowance", "credit"]
+    amount: Decimal
+    left: Decimal
+    expires_at: int = NEVER
+    ref: str | None = None
+    paid: Decimal = ZERO
+    # Once it has expired, all that is left of it: what each open turn had reserved from it.
+    kept: dict[str, Decimal] | None = None
+
+
+class Exposure(Struct, omit_defaults=True, kw_only=True):
+    """The reservations of open turns. `accrued` is the settled part of `reserved`; the rest is held."""
+
+    reserved: Decimal = ZERO
+    accrued: Decimal = ZERO
+
+    @property
+    def held(self) -> Decimal:
+        return self.reserved - self.accrued
+
+
+class Account(Exposure, kw_only=True):
+    id: str
+    plan: str
+    created_at: int
+    groups: tuple[str, ...] = ()
+    anchor: date | None = None
+    barred: bool = False
+    balance: Decimal = ZERO  # the sum of the lots
+    lots: list[Lot] = []  # in the order of spending: the first to expire comes first
+    unfunded: Decimal = ZERO  # the part of `reserved` that an unlimited allowance stands behind
+    in_flight: int = 0  # open holds
+    allowance_spent: Decimal = ZERO  # in the period that ends at `allowance_ends_at`
+    allowance_ends_at: int = 0
+    # What makes the next command look closer: newer terms, a lot or period that ends, a turn that is due.
+    terms_version: int = 0
+    funds_change_at: int = 0
+    due_at: int = NEVER  # no open turn is due before this
+
+    @property
+    def tenant(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("/")[2]
+
+
+def account_id(tenant: str, name: str) -> str:
+    """A tenant's name holds neither `/` nor `#`, so the ids of accounts and groups never collide."""
+    return f"{tenant}/{name}"
+
+
+def group_id(tenant: str, name: str) -> str:
+    return f"{tenant}#{name}"
+
+
+def is_name(name: str) -> bool:
+    """Whether this may name an account, a session or a turn."""
+    return 0 < len(name) <= 256 and name.isprintable() and name == name.strip()

@@ -1,0 +1,42 @@
+"""The rows that the core appends to the ledger. Once written, none is ever changed."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from tollbook.core.cost import Cost
+from tollbook.core.money import ZERO
+from tollbook.core.turn import Route, Turn
+from tollbook.core.usage import Tokens
+
+MovementKind = Literal["credit", "allowance", "expiry", "charge", "release", "correction"]
+SpanStatus = Literal["delivered", "undelivered", "rejected", "provider_error", "lost"]
+
+
+class Movement(Struct, gc=False):
+    """One change of a balance. A turn's reservation resolves in exactly one `charge` or `release` (T21)."""
+
+    account: str
+    at: int
+    kind: MovementKind
+    amount: Decimal
+    balance: Decimal  # afterwards
+    turn_id: str | None = None
+    ref: str | None = None
+    revenue: Decimal = ZERO  # what was paid for the credit that this used up
+
+
+class Span(Struct, gc=False):
+    """One attempt at one provider call."""
+
+    id: str
+    turn: Turn
+    started_at: int
+    ended_at: int
+    route: Route | None
+    status: SpanStatus
+    cost: Cost
+    tokens: Tokens
+    response_id: str | None = None
+    corrects: str | None = None  # the lost span whose usage this brings, late

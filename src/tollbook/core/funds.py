@@ -1,0 +1,148 @@
+"""An account's credit lots: granted, spent in order of expiry, and expired."""
+
+from bisect import insort
+from decimal import Decimal
+
+from tollbook.core.account import Account, Lot
+from tollbook.core.books import Books
+from tollbook.core.entries import Movement, MovementKind
+from tollbook.core.instants import NEVER
+from tollbook.core.money import ZERO, share
+from tollbook.core.turn import Turn
+from tollbook.core.windows import Limit, period
+from tollbook.errors import BrokenInvariant
+
+
+def free_funds(account: Account) -> Decimal:
+    return account.balance - (account.reserved - account.unfunded)
+
+
+def grant(books: Books, account: Account, lot: Lot, now: int) -> None:
+    insort(account.lots, lot, key=lambda lot: lot.expires_at)
+    account.funds_change_at = min(account.funds_change_at, lot.expires_at)
+    _move(books, account, now, lot.kind, lot.left, ref=lot.ref)
+    books.freed.add(account.id)
+
+
+def spend(
+    books: Books, account: Account, turn: Turn, amount: Decimal, kind: MovementKind, at: int
+) -> Decimal:
+    """Take a turn's charge from the lots. Returns the revenue: what the payer paid for that credit."""
+    revenue = ZERO
+    if turn.unlimited:
+        if amount:  # granted as it is spent, so that movements always add up to the balance
+            _move(books, account, at, "allowance", amount)
+    else:
+        owed = amount
+        for lot in account.lots:
+            if not owed:
+                break
+            taken = min(owed, lot.left if lot.kept is None else lot.kept.get(turn.id, ZERO))
+            if taken:
+                revenue += _take(lot, taken, turn.id)
+                owed -= taken
+                if lot.kind == "allowance" and lot.expires_at >= account.allowance_ends_at:
+                    account.allowance_spent += taken
+        if owed:
+            raise BrokenInvariant(f"turn {turn.id} is short of credit by {owed}")
+    _move(books, account, at, kind, -amount, turn.id, revenue=revenue)
+    return revenue
+
+
+def forfeit_kept(books: Books, account: Account, turn: Turn, at: int) -> None:
+    """Expired credit lasts only while it is reserved: drop what the turn no longer reserves."""
+    needed = turn.reserved
+    for lot in account.lots:
+        if lot.kept and turn.id in lot.kept:
+            stays = min(needed, lot.kept[turn.id])
+            needed -= stays
+            _expire(books, account, lot, lot.kept[turn.id] - stays, at, turn.id)
+    account.lots = [lot for lot in account.lots if lot.left]
+
+
+def refresh(books: Books, account: Account, now: int) -> None:
+    """Bring the lots up to the clock and to the plan as it now stands."""
+    for lot in account.lots:
+        if lot.kept is None and lot.expires_at <= now:
+            _retire(books, account, lot, lot.left, lot.expires_at)
+    if now >= account.allowance_ends_at:
+        account.allowance_spent = ZERO
+    _apply_allowance(books, account, now)
+    account.lots = sorted((lot for lot in account.lots if lot.left), key=lambda lot: lot.expires_at)
+    changes = [account.allowance_ends_at, *(lot.expires_at for lot in account.lots)]
+    account.funds_change_at = min((at for at in changes if at > now), default=NEVER)
+    account.terms_version = books.snapshot.version
+    books.freed.add(account.id)
+
+
+def _apply_allowance(books: Books, account: Account, now: int) -> None:
+    """The allowance left is the plan's, less what was spent this period under this plan or the last."""
+    plan = books.snapshot.terms.plans.get(account.plan)
+    current = [lot for lot in account.lots if lot.kind == "allowance" and lot.expires_at > now]
+    due = ZERO
+    if plan and isinstance(plan.allowance, Limit):
+        _, end = period(plan.allowance.window, now, books.snapshot.zone(plan), account.anchor)
+        account.allowance_ends_at = end
+        due = max(ZERO, plan.allowance.amount - account.allowance_spent)
+        for lot in current:
+            lot.expires_at = end
+    missing = due - sum((lot.left for lot in current), ZERO)
+    if missing > 0:
+        grant(books, account, Lot("allowance", missing, missing, account.allowance_ends_at), now)
+    for lot in current:
+        if missing < 0 and lot.kept is None:
+            excess = min(-missing, lot.left)
+            missing += excess
+            lot.left -= excess
+            withdrawn = Lot("allowance", excess, excess, lot.expires_at)
+            account.lots.append(withdrawn)
+            # Open turns keep only what the rest of the account's credit cannot stand behind.
+            _retire(books, account, withdrawn, max(ZERO, excess - free_funds(account)), now)
+
+
+def _retire(books: Books, account: Account, lot: Lot, keep: Decimal, at: int) -> None:
+    """End a lot, keeping up to `keep` of it for the turns that are open."""
+    kept = {}
+    for turn in books.turns_of(account.id) if account.reserved else ():
+        covered = sum((other.kept.get(turn.id, ZERO) for other in account.lots if other.kept), ZERO)
+        amount = min(keep, turn.reserved - covered)
+        if amount and not turn.unlimited:
+            kept[turn.id] = amount
+            keep -= amount
+    _expire(books, account, lot, lot.left - sum(kept.values(), ZERO), at)
+    lot.kept = kept
+
+
+def _expire(
+    books: Books, account: Account, lot: Lot, amount: Decimal, at: int, turn_id: str | None = None
+) -> None:
+    if amount:
+        revenue = _take(lot, amount, turn_id)
+        _move(books, account, at, "expiry", -amount, ref=lot.ref, revenue=revenue)
+
+
+def _take(lot: Lot, amount: Decimal, turn_id: str | None) -> Decimal:
+    """Returns the revenue. It is a difference of totals, so a whole lot yields exactly what was paid."""
+    lot.left -= amount
+    if lot.kept and turn_id:
+        lot.kept[turn_id] -= amount
+    if not lot.paid:
+        return ZERO
+    return share(lot.paid, lot.left + amount, lot.amount) - share(lot.paid, lot.left, lot.amount)
+
+
+def _move(
+    books: Books,
+    account: Account,
+    at: int,
+    kind: MovementKind,
+    amount: Decimal,
+    turn_id: str | None = None,
+    ref: str | None = None,
+    revenue: Decimal = ZERO,
+) -> None:
+    account.balance += amount
+    if account.balance < 0:
+        raise BrokenInvariant(f"the balance of {account.id} would be {account.balance}")
+    books.movements.append(Movement(account.id, at, kind, amount, account.balance, turn_id, ref, revenue))
+    books.accounts.put(account, account.id)

@@ -1,0 +1,108 @@
+"""What time does to an account. Every command starts here, so none sees an overdue hold or an expired lot."""
+
+from msgspec import Struct
+
+from tollbook.core import funds, life, reservation
+from tollbook.core.account import Account
+from tollbook.core.books import Books
+from tollbook.core.cost import UNKNOWN_INFERENCE
+from tollbook.core.entries import Span
+from tollbook.core.instants import DAY, NEVER
+from tollbook.core.turn import Ending, Turn
+from tollbook.core.usage import Tokens
+
+LATE_WINDOW = DAY  # how long the usage of a lost call is still taken
+_SWEPT_AT_ONCE = 200
+
+
+def current_account(books: Books, account_id: str, now: int) -> Account | None:
+    account = books.accounts.get(account_id)
+    if account is None:
+        return None
+    if now >= account.due_at:
+        _lapse_overdue(books, account, now)
+    if now >= account.funds_change_at or account.terms_version != books.snapshot.version:
+        funds.refresh(books, account, now)
+        books.accounts.put(account, account.id)
+    return account
+
+
+def current_or_new_account(books: Books, account_id: str, now: int) -> Account | None:
+    """An unknown account starts on its tenant's default plan, in the transaction of its first hold."""
+    account = current_account(books, account_id, now)
+    if account is None:
+        tenant = books.snapshot.terms.tenants.get(account_id.partition("/")[0])
+        if tenant and tenant.default_plan:
+            books.accounts.put(Account(id=account_id, plan=tenant.default_plan, created_at=now), account_id)
+            account = current_account(books, account_id, now)
+    return account
+
+
+def _lapse_overdue(books: Books, account: Account, now: int) -> None:
+    account.due_at = NEVER
+    for turn in sorted(books.turns_of(account.id), key=lambda turn: turn.due_at):
+        if turn.due_at > now:
+            account.due_at = min(account.due_at, turn.due_at)
+        elif turn.labels.action_id:
+            _lapse_grant(books, account, turn, now)
+        else:
+            lose_calls(books, account, turn, now, overdue_at=now)
+    books.accounts.put(account, account.id)
+
+
+def _lapse_grant(books: Books, account: Account, turn: Turn, now: int) -> None:
+    """A silent Pulse Action settles its meter and ends at the instant its grace ran out (Pulse 7.5)."""
+    ended_at = turn.due_at
+    for hold_id in list(turn.holds):
+        reservation.lift_hold(books, account, turn, hold_id)
+    reservation.settle(books, account, turn, now)
+    turn.ending, turn.stop_reason = Ending.ABANDONED, "LAPSED"
+    turn.forget_at = ended_at + LATE_WINDOW
+    life.end(books, account, turn, ended_at)
+
+
+def lose_calls(books: Books, account: Account, turn: Turn, now: int, overdue_at: int) -> None:
+    """Release the calls whose holds have run out. Nobody knows what they cost, so nobody is charged."""
+    for call_id in [call_id for call_id, hold in turn.holds.items() if hold.expires_at <= overdue_at]:
+        hold = reservation.lift_hold(books, account, turn, call_id)
+        span = Span(call_id, turn, hold.started_at, now, hold.route, "lost", UNKNOWN_INFERENCE, Tokens())
+        life.add_span(books, turn, span)
+        reservation.count_unbilled(books, account, turn, hold.if_lost, now)
+        turn.attempts += 1
+        turn.lost.append(call_id)
+        if hold.route and hold.route not in turn.routes:
+            turn.routes.append(hold.route)
+        if turn.ending is not Ending.STOPPED:
+            turn.ending = Ending.SYSTEM_FAILED
+    reservation.settle(books, account, turn, now)
+    end_if_done(books, account, turn, now)
+
+
+def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
+    if turn.holds or (not turn.closing and now < turn.idle_at):
+        life.keep_open(books, account, turn)
+        return
+    if turn.lost:
+        turn.forget_at = now + LATE_WINDOW
+    life.end(books, account, turn, now)
+
+
+class Sweep(Struct):
+    """Attend to the accounts that nobody else has asked about. Answers whether more are waiting."""
+
+    def decide(self, books: Books, now: int) -> bool:
+        due = books.source.due_accounts(now, _SWEPT_AT_ONCE)
+        for account_id in due:
+            current_account(books, account_id, now)
+        return len(due) == _SWEPT_AT_ONCE
+
+
+class ReleaseAbandonedCalls(Struct):
+    """No gateway is running on this ledger, so its calls in flight are lost: do not wait for their expiry."""
+
+    def decide(self, books: Books, now: int) -> None:
+        for account_id in books.source.due_accounts(NEVER - 1, NEVER):
+            account = current_account(books, account_id, now)
+            for turn in books.turns_of(account_id):
+                if account and turn.holds and not turn.labels.action_id:
+                    lose_calls(books, account, turn, now, overdue_at=NEVER)

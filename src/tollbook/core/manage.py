@@ -1,0 +1,208 @@
+"""The operator's commands: create and change accounts, add credit, and read where an account stands."""
+
+from datetime import date
+from decimal import Decimal
+
+from msgspec import Struct
+
+from tollbook.core import funds, limits
+from tollbook.core.account import Account, Lot, is_name
+from tollbook.core.books import Books
+from tollbook.core.instants import NEVER, timestamp
+from tollbook.core.lapse import current_account, current_or_new_account
+from tollbook.core.money import ZERO, text
+from tollbook.errors import TollbookError, choose_from
+
+
+class LimitView(Struct):
+    owner: str
+    group: bool
+    window: str
+    limit: str
+    used: str  # charged in the window
+    held: str  # reserved by open turns, accrued or not
+    remaining: str
+    resets_at: str | None
+
+
+class LotView(Struct):
+    kind: str
+    ref: str | None
+    left: str
+    expires_at: str | None
+
+
+class AccountView(Struct):
+    account: str
+    tenant: str
+    plan: str
+    groups: tuple[str, ...]
+    anchor: date | None
+    barred: bool
+    currency: str
+    unlimited: bool
+    balance: str
+    accrued: str
+    held: str
+    available: str | None  # `None` when nothing limits the account
+    charged: str
+    limits: list[LimitView]
+    lots: list[LotView]
+
+
+class ShowAccount(Struct):
+    account: str
+
+    def decide(self, books: Books, now: int) -> AccountView:
+        return view(books, existing(books, self.account, now), now)
+
+
+class CreateAccount(Struct):
+    account: str
+    plan: str | None = None
+    groups: tuple[str, ...] = ()
+    anchor: date | None = None
+
+    def decide(self, books: Books, now: int) -> AccountView:
+        tenant_name, _, name = self.account.partition("/")
+        terms = books.snapshot.terms
+        tenant = terms.tenants[choose_from("tenant", tenant_name, terms.tenants)]
+        _check_name(name)
+        if books.accounts.get(self.account):
+            raise TollbookError(f"The account {name} exists already. Change it with `tollbook account set`.")
+        plan = self.plan or tenant.default_plan
+        if plan is None:
+            raise TollbookError(f"There is no default_plan. Give --plan, one of: {', '.join(terms.plans)}.")
+        account = Account(id=self.account, plan=plan, created_at=now)
+        return _change(books, account, ChangeAccount(self.account, plan, self.groups, self.anchor), now)
+
+
+class ChangeAccount(Struct):
+    """`None` leaves a setting as it is."""
+
+    account: str
+    plan: str | None = None
+    groups: tuple[str, ...] | None = None
+    anchor: date | None = None
+    barred: bool | None = None
+
+    def decide(self, books: Books, now: int) -> AccountView:
+        return _change(books, existing(books, self.account, now), self, now)
+
+
+class EnsureAccount(Struct):
+    """Create the account on the default plan, unless it exists."""
+
+    account: str
+
+    def decide(self, books: Books, now: int) -> None:
+        _existing_or_new(books, self.account, now)
+
+
+class AddCredit(Struct):
+    """Answers whether it added anything: the same `ref` adds once."""
+
+    account: str
+    amount: Decimal
+    ref: str | None = None
+    expires_at: int = NEVER
+    paid: Decimal = ZERO
+
+    def decide(self, books: Books, now: int) -> bool:
+        account = _existing_or_new(books, self.account, now)
+        earlier = self._earlier(books) if self.ref else None
+        if earlier == self.amount:
+            return False
+        if earlier is not None:
+            raise TollbookError(f"The ref {self.ref!r} already added {text(earlier)}. Use another ref.")
+        if self.amount <= 0:
+            raise TollbookError("Credit must be more than zero.")
+        if self.expires_at <= now:
+            raise TollbookError(f"That credit would have expired at {timestamp(self.expires_at)}.")
+        lot = Lot("credit", self.amount, self.amount, self.expires_at, self.ref, self.paid)
+        funds.grant(books, account, lot, now)
+        return True
+
+    def _earlier(self, books: Books) -> Decimal | None:
+        for movement in books.movements:
+            if (movement.account, movement.kind, movement.ref) == (self.account, "credit", self.ref):
+                return movement.amount
+        return books.source.credit_by_ref(self.account, self.ref or "")
+
+
+def existing(books: Books, account_id: str, now: int) -> Account:
+    account = current_account(books, account_id, now)
+    if account is None:
+        name = account_id.partition("/")[2]
+        raise TollbookError(f"There is no account {name!r}. Create it with `tollbook account create`.")
+    return account
+
+
+def _existing_or_new(books: Books, account_id: str, now: int) -> Account:
+    _check_name(account_id.partition("/")[2])
+    return current_or_new_account(books, account_id, now) or existing(books, account_id, now)
+
+
+def _check_name(name: str) -> None:
+    if not is_name(name):
+        raise TollbookError(f"{name[:40]!r} cannot name an account: use 1 to 256 printable characters.")
+
+
+def _change(books: Books, account: Account, change: ChangeAccount, now: int) -> AccountView:
+    terms = books.snapshot.terms
+    if change.plan is not None:
+        account.plan = choose_from("plan", change.plan, terms.plans)
+    if change.groups is not None:
+        known = terms.tenants[account.tenant].groups
+        account.groups = tuple(dict.fromkeys(choose_from("group", name, known) for name in change.groups))
+    if change.anchor is not None:
+        account.anchor = change.anchor
+    if change.barred is not None:
+        account.barred = change.barred
+    funds.refresh(books, account, now)
+    books.accounts.put(account, account.id)
+    return view(books, account, now)
+
+
+def view(books: Books, account: Account, now: int) -> AccountView:
+    plan = books.snapshot.terms.plans.get(account.plan)
+    unlimited = plan is not None and plan.allowance == "unlimited"
+    gauges = limits.gauges(books, account, account.groups, unlimited, now)
+    return AccountView(
+        account=account.name,
+        tenant=account.tenant,
+        plan=account.plan,
+        groups=account.groups,
+        anchor=account.anchor,
+        barred=account.barred,
+        currency=books.snapshot.terms.currency,
+        unlimited=unlimited,
+        balance=text(account.balance),
+        accrued=text(account.accrued),
+        held=text(account.held),
+        available=text(max(ZERO, min(gauge.room for gauge in gauges))) if gauges else None,
+        charged=text(books.tally(limits.CHARGED, account.id).total),
+        limits=[
+            LimitView(
+                owner=gauge.label or account.name,
+                group=gauge.label is not None,
+                window=gauge.limit.window,
+                limit=text(gauge.limit.amount),
+                used=text(gauge.used),
+                held=text(gauge.limit.amount - gauge.used - gauge.room),
+                remaining=text(max(ZERO, gauge.room)),
+                resets_at=timestamp(reset) if (reset := limits.resets_at(books, gauge)) else None,
+            )
+            for gauge in gauges
+            if gauge.limit
+        ],
+        lots=[
+            LotView(
+                lot.kind,
+                lot.ref,
+                text(lot.left),
+                None if lot.expires_at == NEVER else timestamp(lot.expires_at),
+            )
+            for lot in account.lots
+        ],
+    )

@@ -1,0 +1,136 @@
+"""Settling one provider call. Every exit of the gateway comes through here."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from tollbook.core import life, reservation
+from tollbook.core.account import Account
+from tollbook.core.books import Books
+from tollbook.core.cost import UNKNOWN_INFERENCE, Cost, add_cost, summed
+from tollbook.core.entries import Span, SpanStatus
+from tollbook.core.lapse import current_account, end_if_done
+from tollbook.core.money import ZERO
+from tollbook.core.turn import Breach, Ending, Route, Turn
+from tollbook.core.usage import Tokens, Usage, rate
+from tollbook.errors import BrokenInvariant
+
+
+class Attempt(Struct, gc=False):
+    """One request to a provider.
+
+    `delivered`: the caller got output, or walked away from it. `undelivered`: we failed to hand it over.
+    `rejected`: it was turned away before any work, for free. `provider_error`: the provider said that it
+    failed. `lost`: we never learnt how it ended.
+    """
+
+    status: SpanStatus
+    started_at: int
+    ended_at: int
+    usages: list[Usage] = []  # the requested model's comes first
+    response_id: str | None = None
+    tool_calls: int = 0
+
+
+class SettleCall(Struct, gc=False):
+    """Safe to repeat: only the first to be committed counts."""
+
+    id: str
+    account: str
+    turn_id: str
+    upstream: str
+    model: str
+    attempts: list[Attempt]
+    ending: Ending
+    stop_reason: str | None = None  # the limit that cut the answer short
+
+    def decide(self, books: Books, now: int) -> None:
+        turn = books.open_turns.get(self.account, self.turn_id)
+        if turn and (hold := turn.holds.get(self.id)) and hold.expires_at <= now:
+            hold.expires_at = now + 1  # overdue, but here is its usage: it is not lost
+        account = current_account(books, self.account, now)
+        turn = books.open_turns.get(self.account, self.turn_id)
+        turn = turn or books.ended_turns.get(self.account, self.turn_id)
+        if account is None or turn is None:
+            return
+        if self.id in turn.holds:
+            hold = reservation.lift_hold(books, account, turn, self.id)
+            self._meter(books, account, turn, turn, hold.if_lost, now)
+            turn.attempts += len(self.attempts)
+        elif self.id in turn.lost:
+            turn.lost.remove(self.id)
+            late = turn if turn.ended_at is None else life.late_work(turn)
+            self._meter(books, account, turn, late, None, now)
+            late.attempts += len(self.attempts) - 1  # its lapse counted one
+            if late is not turn:
+                life.correct(books, account, turn, late, now)
+                return
+        else:
+            return
+        if turn.ending is not Ending.STOPPED:
+            turn.ending = self.ending
+        turn.stop_reason = turn.stop_reason or self.stop_reason
+        if not turn.closing:
+            turn.idle_at = now + books.pinned(turn).turn_class(turn.turn_class).idle_ms
+        reservation.settle(books, account, turn, now)
+        end_if_done(books, account, turn, now)
+
+    def _meter(
+        self, books: Books, account: Account, turn: Turn, counted_in: Turn, if_lost: Decimal | None, now: int
+    ) -> None:
+        """Write a span for each attempt. `if_lost` is `None` when the call has already lapsed as lost."""
+        snapshot, admitted_at = books.pinned(turn), turn.started_at or now
+        card = snapshot.card(self.upstream, self.model, admitted_at)
+        if card is None:
+            raise BrokenInvariant(f"call {self.id} was admitted without rates")
+        for number, attempt in enumerate(self.attempts, 1):
+            cost: Cost = {}
+            tokens = None
+            routes = []
+            for usage in attempt.usages:
+                add_cost(cost, rate(snapshot, card, self.model, usage, admitted_at))
+                tokens = usage.tokens if tokens is None else tokens + usage.tokens
+                routes.append(Route(card.upstream, card.provider, usage.model, card.lane))
+            if not routes:
+                routes.append(Route(card.upstream, card.provider, self.model, card.lane))
+                cost = {} if attempt.status == "rejected" else UNKNOWN_INFERENCE
+            span = Span(
+                f"{self.id}-{number}",
+                turn,
+                attempt.started_at,
+                attempt.ended_at,
+                routes[0],
+                attempt.status,
+                cost,
+                tokens or Tokens(),
+                attempt.response_id,
+                self.id if if_lost is None and number == len(self.attempts) else None,
+            )
+            life.add_span(books, counted_in, span)
+            if number == len(self.attempts) or attempt.usages:
+                counted_in.routes += [
+                    route for route in dict.fromkeys(routes) if route not in counted_in.routes
+                ]
+
+            if attempt.status == "delivered":
+                turn.delivered = True
+                turn.billable_cost += summed(cost)[0]
+                counted_in.iterations += 1
+                counted_in.tool_calls += attempt.tool_calls
+                if span.tokens.all_input > snapshot.turn_class(turn.turn_class).max_context:
+                    counted_in.breach = counted_in.breach or Breach("max_context", "served")
+            elif attempt.status in ("lost", "undelivered") and if_lost is not None:
+                reservation.count_unbilled(books, account, turn, summed(cost)[0] or if_lost or ZERO, now)
+
+
+class RenewCalls(Struct):
+    """Extend the holds of calls that are still running. Each is an account id, a turn id and a call id."""
+
+    calls: list[tuple[str, str, str]]
+
+    def decide(self, books: Books, now: int) -> None:
+        for account_id, turn_id, call_id in self.calls:
+            turn = books.open_turns.get(account_id, turn_id)
+            if turn and (hold := turn.holds.get(call_id)):
+                hold.expires_at = now + books.pinned(turn).turn_class(turn.turn_class).validity_ms
+                books.open_turns.put(turn, account_id, turn_id)

@@ -1,0 +1,98 @@
+"""One version of the terms. A turn pins the version it was admitted under."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+
+from tollbook.core.instants import MINUTE
+from tollbook.core.money import ONE
+from tollbook.core.rates import RATE_NAMES, STANDARD, Card, Listed, Listing, Rates
+from tollbook.core.terms import Model, Plan, Terms, TurnClass
+
+Catalogue = Callable[[str, str, int], Listing | None]  # provider, model, instant
+
+_PRICE_PERIOD = 15 * MINUTE  # catalogue prices change only on a quarter of an hour
+_NO_ENTRY = Model()
+_DEFAULT_CLASS = TurnClass()
+
+
+class Snapshot:
+    def __init__(
+        self, version: int, terms: Terms, plan_versions: dict[str, int], catalogue: Catalogue
+    ) -> None:
+        self.version = version
+        self.terms = terms
+        self.plan_versions = plan_versions
+        self._catalogue = catalogue
+        self._cards = lru_cache(maxsize=2048)(self._build_card)
+
+    def turn_class(self, name: str) -> TurnClass:
+        """A class that has a price but no table of its own takes every default."""
+        return self.terms.classes.get(name, _DEFAULT_CLASS)
+
+    def zone(self, plan: Plan) -> str:
+        return plan.timezone or self.terms.timezone
+
+    def card(self, upstream: str, model: str, at: int) -> Card | None:
+        """The model's rates at that upstream and instant, or `None` if it has none."""
+        return self._cards(upstream, model, at - at % _PRICE_PERIOD)
+
+    def _build_card(self, upstream: str, model: str, at: int) -> Card | None:
+        vendor = self.terms.vendors.get(upstream)
+        if vendor is None:
+            return None
+        entry = self.terms.models.get(model, _NO_ENTRY)
+        if entry.upstream not in (None, upstream):
+            entry = _NO_ENTRY
+        own = {name: rate for name in RATE_NAMES if (rate := getattr(entry, name)) is not None}
+        listing = self._catalogue(vendor.provider, entry.rates_from or model, at)
+
+        def negotiated(listed: Listed) -> Listed:
+            return {name: rate * (ONE - vendor.discount) for name, rate in listed.items()} | own
+
+        if "input" in own and not entry.rates_from:
+            known = listing or Listing(model, {})
+            listing = Listing(known.id, {STANDARD: {0: {}}}, known.context)
+        exchange = self._exchange_rate(entry.currency)
+        if listing is None or exchange is None:
+            return None
+        tiers = {
+            tier: tuple(
+                (above, Rates.complete(negotiated(steps[above]), exchange)) for above in sorted(steps)
+            )
+            for tier, steps in listing.tiers.items()
+            if tier == STANDARD or not own  # rates written here say nothing of the other tiers
+        }
+        return Card(
+            id=listing.id,
+            upstream=upstream,
+            provider=vendor.provider,
+            tiers=tiers,
+            listed_currency=entry.currency,
+            lane=entry.lane,
+            context=entry.context or listing.context,
+            max_output=entry.max_output,
+            regional_premium=listing.regional_premium,
+            has_other_fees=listing.has_other_fees,
+            free=not any(getattr(rates, name) for _, rates in tiers[STANDARD] for name in RATE_NAMES),
+        )
+
+    def _exchange_rate(self, currency: str) -> Decimal | None:
+        if currency == self.terms.currency:
+            return ONE
+        fx = self.terms.fx.get(currency)
+        return fx.rate if fx else None
+
+
+def next_plan_versions(previous: Snapshot | None, terms: Terms) -> dict[str, int]:
+    """A plan's version rises when the plan changes, or a class that it prices."""
+
+    def law(terms: Terms, name: str) -> object:
+        plan = terms.plans.get(name)
+        return plan and (plan, [terms.classes.get(priced) for priced in plan.prices])
+
+    versions = dict(previous.plan_versions) if previous else {}
+    for name in terms.plans:
+        if previous is None or law(previous.terms, name) != law(terms, name):
+            versions[name] = versions.get(name, 0) + 1
+    return versions

@@ -1,0 +1,130 @@
+"""The state of one turn while it runs."""
+
+from decimal import Decimal
+from enum import StrEnum
+
+from msgspec import Struct
+
+from tollbook.core.cost import Cost
+from tollbook.core.instants import NEVER
+from tollbook.core.money import ZERO
+from tollbook.core.price import Price
+from tollbook.core.refusal import Cause
+from tollbook.core.usage import Tokens
+
+
+class Ending(StrEnum):
+    """Who or what ended a turn. With whether anything was delivered, this decides its outcome."""
+
+    CLOSED = "closed"  # by its client, or gone idle after a good reply
+    STOPPED = "stopped"  # by the server, at admission or later
+    ABANDONED = "abandoned"  # the caller hung up, or a Pulse client went silent
+    PROVIDER_FAILED = "provider_failed"
+    SYSTEM_FAILED = "system_failed"
+
+
+class Labels(Struct, frozen=True, omit_defaults=True):
+    """What the caller said about a turn. None of it affects money."""
+
+    session: str | None = None
+    task: str | None = None
+    tags: dict[str, str] = {}
+    idempotency_key: str | None = None
+    parent_turn_id: str | None = None
+    action_id: str | None = None
+
+
+NO_LABELS = Labels()
+
+
+class Route(Struct, frozen=True, array_like=True, gc=False):
+    upstream: str
+    vendor: str
+    model: str
+    lane: str
+
+
+class Hold(Struct, omit_defaults=True, gc=False):
+    """Room on the meter for work that is running: one gateway call, or one Pulse grant."""
+
+    started_at: int
+    expires_at: int
+    cost: Decimal = ZERO
+    units: Decimal = ZERO
+    route: Route | None = None  # a gateway call's
+    if_lost: Decimal = ZERO  # an estimate of its input's cost, which counts toward `max_unbilled`
+
+
+class Breach(Struct, frozen=True):
+    """The part of its class's envelope that a turn passed, and what was done about it (T18)."""
+
+    limit: str
+    behaviour: str
+
+
+class Turn(Struct, omit_defaults=True):
+    # Pinned at admission
+    id: str
+    account: str
+    turn_class: str
+    terms_version: int
+    submitted_at: int
+    started_at: int | None = None  # `None` until it is admitted
+    plan: str | None = None
+    price: Price = Price()
+    band: str | None = None
+    groups: tuple[str, ...] = ()
+    shadow: bool = False
+    unlimited: bool = False
+    labels: Labels = NO_LABELS
+    # The meter: delivered work, which is all that has a price
+    units: Decimal = ZERO
+    billable_cost: Decimal = ZERO
+    delivered: bool = False
+    holds: dict[str, Hold] = {}
+    # Money
+    reserved: Decimal = ZERO
+    accrued: Decimal = ZERO
+    uncollected: Decimal = ZERO
+    # For the record: all work, delivered or not
+    cost: Cost = {}
+    tokens: Tokens | None = None
+    routes: list[Route] = []
+    currencies: list[str] = []
+    iterations: int = 0
+    tool_calls: int = 0
+    attempts: int = 0
+    breach: Breach | None = None
+    would_refuse: Cause | None = None
+    # How it ends, were it to end now
+    ending: Ending = Ending.CLOSED
+    refusal: Cause | None = None
+    stop_reason: str | None = None
+    closing: bool = False  # it admits nothing more, and ends when its last hold resolves
+    idle_at: int = NEVER
+    lost: list[str] = []  # calls whose holds lapsed: their usage may still arrive
+    # Afterwards
+    ended_at: int | None = None
+    forget_at: int = 0  # until then its state is kept, for what arrives late
+    corrections: int = 0
+
+    @property
+    def due_at(self) -> int:
+        """When it next needs attention, if nobody speaks of it."""
+        if self.holds:
+            return min([hold.expires_at for hold in self.holds.values()])
+        return self.idle_at
+
+    def meter_with_holds(self) -> tuple[Decimal, Decimal]:
+        units, cost = self.units, self.billable_cost
+        for hold in self.holds.values():
+            units += hold.units
+            cost += hold.cost
+        return units, cost
+
+
+class Binding(Struct):
+    """Ties a name that a caller chose, such as an idempotency key, to a turn."""
+
+    turn_id: str
+    forget_at: int

@@ -1,0 +1,16 @@
+"""Identifiers that sort in order of creation within a process and never collide between processes."""
+
+import itertools
+import secrets
+import time
+
+_process = secrets.token_hex(5)
+_counter = itertools.count()
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def new_id(at: int) -> str:
+    return f"{at:011x}{next(_counter):09x}{_process}"

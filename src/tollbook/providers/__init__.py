@@ -1,0 +1,1 @@
+"""One module for each provider API, with no I/O: bound a request, rewrite its cap, read its usage."""

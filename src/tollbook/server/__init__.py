@@ -1,0 +1,1 @@
+"""The running service: its listeners, its upkeep and its shutdown."""

@@ -1,0 +1,77 @@
+"""`tollbook serve`: start, run until told to stop, and let what has begun finish."""
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+from contextlib import suppress
+from typing import Any
+
+import uvloop
+from msgspec import structs
+
+from tollbook import catalogue
+from tollbook.config.file import Config, Server
+from tollbook.errors import TollbookError
+from tollbook.home import Home
+from tollbook.server import welcome
+from tollbook.server.listener import bind, is_loopback, listen, url_of
+from tollbook.server.node import running_node
+
+log = logging.getLogger(__name__)
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def serve(home: Home, overrides: dict[str, Any], init: bool) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    config = home.config()
+    server = structs.replace(config.server, **overrides)
+    if not (is_loopback(server.host) or server.tls_cert or server.behind_proxy):
+        raise TollbookError(
+            f"Keys would cross the network in the clear on {server.host}. Under [server], set tls_cert and "
+            "tls_key, or behind_proxy = true if a proxy in front of Tollbook provides TLS."
+        )
+    if server.behind_proxy and not init and not home.ledger_path(config).exists():
+        raise TollbookError(
+            f"There is no ledger at {home.ledger_path(config)}, and replicas must not each make their own. "
+            "Mount the existing one, or run `tollbook serve --init` once."
+        )
+    raise_open_file_limit()
+    uvloop.run(_serve(home, config, server))
+
+
+def raise_open_file_limit() -> None:
+    """Each call takes two sockets, and the usual soft limit is 1,024 or less."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**20) if hard > 0 else 10240), hard))
+
+
+async def _serve(home: Home, config: Config, server: Server) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in _STOP_SIGNALS:
+        loop.add_signal_handler(number, stop.set)
+    listening = bind(server.host, server.port, "port")
+    ledger = home.open_ledger(config)
+    key_lines, key = welcome.first_keys(home, ledger, skip_admin="TOLLBOOK_ADMIN_KEY" in os.environ)
+    catalogue.listing("", "", 0)  # loads the catalogue now, not during the first call
+    tls = {}
+    if server.tls_cert and server.tls_key:
+        tls = {"ssl_certfile": home.folder / server.tls_cert, "ssl_keyfile": home.folder / server.tls_key}
+
+    async with running_node(home, config, ledger) as node, listen(node, listening, http="httptools", **tls):
+        # What is loaded by now lives for ever, and requests make few cycles: spare the collector both.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        ready = [link.name for link in node.gateway.routes.links.values() if not link.missing_key]
+        print(welcome.banner(home, config, url_of(listening, bool(tls)), ready, key_lines, key), flush=True)
+        await stop.wait()
+        log.info("Stopping once the calls in flight have finished. Signal again to stop at once.")
+        node.stopping = True
+        for number in _STOP_SIGNALS:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+    ledger.database.close()

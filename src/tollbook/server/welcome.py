@@ -1,0 +1,80 @@
+"""The first minute: new keys, shown once, and a command that works."""
+
+import shlex
+import sys
+
+from tollbook.config.file import STAND_IN_URL, Config
+from tollbook.core.account import account_id
+from tollbook.core.manage import EnsureAccount
+from tollbook.core.terms import DEFAULT
+from tollbook.home import Home, create_private
+from tollbook.store import keys
+from tollbook.store.keys import Key, Role
+from tollbook.store.ledger import Ledger
+
+FIRST_ACCOUNT = "me"
+KEYS_FILE = "first-keys.txt"
+_PURPOSES = {
+    Role.USER: f"spends for the account {FIRST_ACCOUNT!r}",
+    Role.SERVICE: "your back end's: spends for any account",
+    Role.ADMIN: "manages Tollbook",
+}
+
+
+def first_keys(home: Home, ledger: Ledger, skip_admin: bool) -> tuple[list[str], str]:
+    """Make keys if the ledger never had any. Returns lines to print, and the user key as a shell word.
+
+    Output that is not a terminal tends to end up in a log, so it gets the name of a private file instead.
+    """
+    file = home.folder / KEYS_FILE
+    from_file = f"$(awk '/^user/ {{print $2}}' {shlex.quote(str(file))})"
+    with ledger.transaction() as (books, now):
+        if keys.any_issued(ledger.database):
+            return [], from_file if file.exists() else "$TOLLBOOK_KEY"
+        has_plan = books.snapshot.terms.tenants[DEFAULT].default_plan is not None
+        if has_plan:
+            EnsureAccount(account_id(DEFAULT, FIRST_ACCOUNT)).decide(books, now)
+        wanted = {Role.USER: has_plan, Role.SERVICE: True, Role.ADMIN: not skip_admin}
+        secrets = {
+            role: keys.issue(
+                ledger.database,
+                Key(
+                    keys.new_key_id(),
+                    DEFAULT,
+                    role,
+                    FIRST_ACCOUNT if role is Role.USER else None,
+                    None,
+                    DEFAULT,
+                    now,
+                ),
+            )
+            for role in _PURPOSES
+            if wanted[role]
+        }
+        lines = [f"{role:<8}{secret}  # {_PURPOSES[role]}" for role, secret in secrets.items()]
+        if sys.stdout.isatty():
+            shown = ["New keys. They are shown only this once:", *(f"  {line}" for line in lines), ""]
+            return shown, secrets.get(Role.USER, "$TOLLBOOK_KEY")
+        file.unlink(missing_ok=True)
+        create_private(file, "\n".join(lines) + "\n")  # before the commit: no key exists that nobody has
+        return [f"New keys are in {file}", "Move them somewhere safe, then delete that file.", ""], from_file
+
+
+def banner(home: Home, config: Config, url: str, ready: list[str], key_lines: list[str], key: str) -> str:
+    lines = [
+        f"Tollbook is listening on {url}",
+        f"  settings   {home.config_path}",
+        f"  upstreams  {', '.join(ready) or 'none: set OPENAI_API_KEY or ANTHROPIC_API_KEY'}",
+        "",
+        *key_lines,
+    ]
+    for name, model in config.terms.models.items():
+        if model.upstream and config.upstreams[model.upstream].url == STAND_IN_URL:
+            body = f'{{"model": "{name}", "messages": [{{"role": "user", "content": "Hello"}}]}}'
+            lines += [
+                "Try it on the built-in stand-in, which is not a real model:",
+                f'  curl {url}/v1/chat/completions -H "Authorization: Bearer {key}" -d {shlex.quote(body)}',
+                "",
+            ]
+            break
+    return "\n".join(lines)

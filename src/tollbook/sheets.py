@@ -1,0 +1,115 @@
+"""CSV as people and spreadsheets really write it, and CSV that a spreadsheet cannot mistake for formulas."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from tollbook.core.money import parse_amount
+from tollbook.errors import TollbookError
+
+LARGEST_FILE = 256 * 2**20
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # rows
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_GROUPED = re.compile(
+    r"(?P<whole>[1-9]\d{0,2}(?P<sep>[., '])\d{3}(?:(?P=sep)\d{3})*)(?:(?!(?P=sep))[.,](?P<fraction>\d+))?"
+)
+
+
+class Sheet:
+    """The rows of a file, by column. `columns` maps each name that a header may use to the column it means."""
+
+    def __init__(self, path: Path, columns: Mapping[str, str], required: str) -> None:
+        self.path = path
+        if path.stat().st_size > LARGEST_FILE:
+            raise TollbookError(f"{path} is over {LARGEST_FILE >> 20} MB. Split it.")
+        try:
+            self._text = path.read_text("utf-8-sig")
+        except UnicodeDecodeError:
+            raise TollbookError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+        self._columns = columns
+        self.separator, self._header_line, self._header = self._find_header(required)
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row that has anything in it, with its line number."""
+        for line, cells in self._read(self.separator):
+            if line <= self._header_line or not any(cells) or self._names(cells) == self._header:
+                continue
+            named = list(zip(self._header, cells, strict=False))
+            if any(cells[len(self._header) :]) or any(cell for name, cell in named if not name):
+                raise self.error(
+                    line, "it has a cell with no heading above it; quote cells that hold the separator"
+                )
+            yield line, {name: cell for name, cell in named if cell}
+
+    def amount(self, cell: str) -> Decimal:
+        """Takes a decimal comma and thousands separators, except where they could be either."""
+        written = " ".join(cell.split())
+        if grouped := _GROUPED.fullmatch(written):
+            separator = grouped["sep"]
+            if separator in ".," and not grouped["fraction"] and written.count(separator) == 1:
+                if separator == "." and self.separator == ",":
+                    return parse_amount(written)
+                whole, rest = written.split(separator)
+                raise ValueError(f"{cell!r} could be {whole}{rest} or {whole}.{rest}0; write one of those")
+            written = f"{grouped['whole'].replace(separator, '')}.{grouped['fraction'] or 0}"
+        return parse_amount(written.replace(",", "."))
+
+    def error(self, line: int, problem: object) -> TollbookError:
+        return TollbookError(f"{self.path}, line {line}: {str(problem).rstrip('.')}.")
+
+    def _find_header(self, required: str) -> tuple[str, int, list[str]]:
+        """The row, under any separator, that names the most known columns, the required one among them."""
+        candidates = [
+            (len(set(names) & set(self._columns.values())), -line, separator, names)
+            for separator in _SEPARATORS
+            for _, (line, cells) in zip(range(_HEADER_WITHIN), self._read(separator), strict=False)
+            if required in (names := self._names(cells))
+        ]
+        known = ", ".join(dict.fromkeys(self._columns.values()))
+        if not candidates:
+            raise TollbookError(
+                f"{self.path} has no header row with the column {required!r}. Columns: {known}."
+            )
+        _, line, separator, names = max(candidates, key=lambda candidate: candidate[:2])
+        for name in filter(None, names):
+            if name not in self._columns.values():
+                raise self.error(-line, f"unknown column {name!r}; remove it, or use one of: {known}")
+            if names.count(name) > 1:
+                raise self.error(-line, f"the column {name!r} is there twice")
+        return separator, -line, names
+
+    def _names(self, cells: list[str]) -> list[str]:
+        plain = [" ".join(re.split(r"[\s_-]+", cell.casefold())) for cell in cells]
+        return [self._columns.get(name, name) for name in plain]
+
+    def _read(self, separator: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(self._text), delimiter=separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                yield reader.line_num, [cell.strip() for cell in cells]
+        except csv.Error as error:
+            raise self.error(reader.line_num, error) from None
+
+
+def write_csv(out: TextIO, rows: Iterable[Mapping[str, Any]], *, header: bool = True) -> None:
+    """The first row's keys are the header. What is nested is written as JSON."""
+    writer = csv.writer(out, lineterminator="\n")
+    for number, row in enumerate(rows):
+        if header and not number:
+            writer.writerow(map(_cell, row))
+        writer.writerow(map(_cell, row.values()))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict | list | bool):
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

@@ -1,0 +1,156 @@
+"""The one write path: everything that a batch decided becomes rows, a statement for each table."""
+
+from typing import Any
+
+import msgspec
+
+from tollbook.core.books import Books, Table
+from tollbook.core.cost import summed
+from tollbook.core.entries import Movement, Span
+from tollbook.core.money import text
+from tollbook.core.record import Entry
+from tollbook.core.turn import Route, Turn
+from tollbook.store.sqlite import Database, Row
+from tollbook.store.tables import STATE_TABLES, insert
+
+_encode = msgspec.json.Encoder().encode
+
+_FILED_UNDER = (
+    "tenant",
+    "account",
+    "group_name",
+    "plan",
+    "class",
+    "session",
+    "tags",
+    "upstream",
+    "model",
+    "lane",
+)
+_TURN = insert(
+    "turns", "turn_id", "record_type", "at", *_FILED_UNDER, "charged", "uncollected", "revenue", "record"
+)
+_SPAN = insert(
+    "spans",
+    *("span_id", "turn_id", "corrects_span_id", "at", "ended_at", *_FILED_UNDER, "status", "response_id"),
+    *("input", "cache_read", "cache_write", "output", "reasoning", "cost", "provenance"),
+)
+_MOVEMENT = insert(
+    "movements",
+    "transaction_id",
+    "at",
+    "tenant",
+    "account",
+    "kind",
+    "amount",
+    "balance",
+    "revenue",
+    "turn_id",
+    "ref",
+)
+_MARK = (
+    insert("tally_marks", "tally", "second", "total")
+    + " ON CONFLICT (tally, second) DO UPDATE SET total = excluded.total"
+)
+_OUTCOME = (
+    insert("outcome_counts", "tenant", "minute", "outcome", "turns")
+    + " ON CONFLICT (tenant, minute, outcome) DO UPDATE SET turns = outcome_counts.turns + excluded.turns"
+)
+
+
+def write(database: Database, books: Books) -> bool:
+    """Returns whether there was anything to write."""
+    statements: list[tuple[str, list[Row]]] = [
+        (_TURN, [_turn_row(entry) for entry in books.records]),
+        (_SPAN, [_span_row(span) for span in books.spans]),
+        (_MOVEMENT, [_movement_row(books.transaction_id, movement) for movement in books.movements]),
+        (_OUTCOME, [(*key, turns) for key, turns in books.outcomes.items()]),
+        (_MARK, _mark_rows(books)),
+    ]
+    for table in books.tables:
+        if table.changed:
+            statements += _state_rows(table)
+    wrote = False
+    for sql, rows in statements:
+        if rows:
+            database.many(sql, rows)
+            wrote = True
+    return wrote
+
+
+def _filed_under(turn: Turn, route: Route | None) -> Row:
+    tenant, _, account = turn.account.partition("/")
+    labels = turn.labels
+    return (
+        tenant,
+        account,
+        turn.groups[0] if turn.groups else None,
+        turn.plan,
+        turn.turn_class,
+        labels.session,
+        _encode(labels.tags).decode() if labels.tags else None,
+        route and route.upstream,
+        route and route.model,
+        route and route.lane,
+    )
+
+
+def _turn_row(entry: Entry) -> Row:
+    record = entry.record
+    return (
+        record.turn_id,
+        record.record_type,
+        entry.at,
+        *_filed_under(entry.turn, entry.route),
+        record.price_charged,
+        record.uncollected,
+        text(entry.revenue),
+        _encode(record).decode(),
+    )
+
+
+def _span_row(span: Span) -> Row:
+    cost, provenance = summed(span.cost)
+    return (
+        span.id,
+        span.turn.id,
+        span.corrects,
+        span.started_at,
+        span.ended_at,
+        *_filed_under(span.turn, span.route),
+        span.status,
+        span.response_id,
+        *msgspec.structs.astuple(span.tokens),
+        text(cost) if cost or provenance != "unknown" else None,
+        provenance,
+    )
+
+
+def _movement_row(transaction_id: str, movement: Movement) -> Row:
+    tenant, _, account = movement.account.partition("/")
+    amount, balance, revenue = text(movement.amount), text(movement.balance), text(movement.revenue)
+    kind, turn_id = movement.kind, movement.turn_id
+    return transaction_id, movement.at, tenant, account, kind, amount, balance, revenue, turn_id, movement.ref
+
+
+def _mark_rows(books: Books) -> list[Row]:
+    rows: list[Row] = []
+    for tally in books.changed_tallies.values():
+        rows += [(tally.name, second, text(total)) for second, total in tally.new_marks.items()]
+        tally.new_marks = {}
+    return rows
+
+
+def _state_rows(table: Table[Any]) -> list[tuple[str, list[Row]]]:
+    spec = STATE_TABLES[table.name]
+    kept: list[Row] = []
+    dropped: list[Row] = []
+    for key, value in table.changed.items():
+        if value is None:
+            dropped.append(key)
+            del table.values[key]
+        elif spec.indexed:
+            kept.append((*key, getattr(value, spec.indexed), _encode(value).decode()))
+        else:
+            kept.append((*key, _encode(value).decode()))
+    return [(spec.delete, dropped), (spec.upsert, kept)]
