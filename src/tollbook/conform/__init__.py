@@ -1,0 +1,1 @@
+"""The Pulse conformance suite: `server` drives anyone's server, and `gateway` grades anyone's client."""
