@@ -32,7 +32,9 @@ def isolate() -> Path:
 
 @contextmanager
 def running(command: list, port: int) -> Iterator[subprocess.Popen]:
-    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+    log = Path.home() / f"{port}.log"
+    with log.open("w") as output:
+        process = subprocess.Popen([str(part) for part in command], stdout=output, stderr=output)
     try:
         while process.poll() is None:
             with socket.socket() as probe:
@@ -40,7 +42,7 @@ def running(command: list, port: int) -> Iterator[subprocess.Popen]:
                     break
             time.sleep(0.05)
         else:
-            sys.exit(f"{command[0]} did not start")
+            sys.exit(f"{command[0]} did not start:\n{log.read_text()}")
         yield process
     finally:
         process.terminate()

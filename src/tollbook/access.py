@@ -2,7 +2,7 @@
 
 import time
 
-from tollbook.ids import now_ms
+from tollbook.clock import now_ms
 from tollbook.store import keys
 from tollbook.store.keys import Key
 from tollbook.store.sqlite import Database
@@ -16,7 +16,7 @@ class Access:
         self._recent: dict[bytes, Key] = dict(from_environment)
         self._buckets: dict[str, tuple[float, float]] = {}  # requests left, and when
 
-    def key(self, secret: bytes) -> Key | None:
+    async def key(self, secret: bytes) -> Key | None:
         key = self._recent.get(secret)
         if key is None and (key := keys.find(self._database, secret)):
             self._recent[secret] = key

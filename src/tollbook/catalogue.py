@@ -1,15 +1,18 @@
 """Published rates, read from genai-prices as a table. Its calculator is not used: it prices gaps at zero."""
 
+import json
 import re
 from decimal import Decimal
+from functools import cache
 from typing import TYPE_CHECKING
 
 from tollbook.core.instants import local
 from tollbook.core.money import ONE
 from tollbook.core.rates import STANDARD, Listed, Listing
+from tollbook.core.snapshot import Catalogue
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelPrice, Provider
 
 _OUR_NAMES = {
     "input_mtok": "input",
@@ -30,9 +33,23 @@ _US_PREMIUM = Decimal("1.1")
 _WITHOUT_REGIONS = re.compile(r"claude-(v1|2|3|[a-z]+-4-[0-5])\b")
 
 
-def listing(provider_id: str, model: str, at: int) -> Listing | None:
-    from genai_prices.data import providers  # a quarter of a second, which most commands never need
+def open_catalogue(document: str | None) -> Catalogue:
+    """The catalogue in a document of genai-prices' own format, or else the one that is installed."""
 
+    @cache
+    def providers() -> "list[Provider]":
+        # Imported on first use: it takes a quarter of a second, which most commands never need.
+        from genai_prices.data import providers as installed
+        from genai_prices.types import _providers_from_raw
+
+        return (
+            installed if document is None else _providers_from_raw(json.loads(document, parse_float=Decimal))
+        )
+
+    return lambda provider_id, model, at: _listing(providers(), provider_id, model, at)
+
+
+def _listing(providers: "list[Provider]", provider_id: str, model: str, at: int) -> Listing | None:
     provider = next((provider for provider in providers if provider.id == provider_id), None)
     info = provider.find_model(model, all_providers=providers) if provider else None
     if provider is None or info is None:

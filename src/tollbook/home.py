@@ -38,7 +38,7 @@ class Home:
         return self.folder / Path(database).expanduser()
 
     def connect(self, config: Config) -> Ledger:
-        return Ledger(Database(self.ledger_path(config)), catalogue.listing)
+        return Ledger(Database(self.ledger_path(config)), catalogue.open_catalogue)
 
     def open_ledger(self, config: Config | None = None) -> Ledger:
         """The ledger, with this configuration's terms in force."""

@@ -2,14 +2,9 @@
 
 import itertools
 import secrets
-import time
 
 _process = secrets.token_hex(5)
 _counter = itertools.count()
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def new_id(at: int) -> str:

@@ -15,6 +15,7 @@ def serve(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Instead of `port`; 0 is any free one.")
     ] = None,
+    pulse_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Instead of `pulse_port`.")] = None,
     init: Annotated[bool, typer.Option("--init", help="Create the ledger, even behind a proxy.")] = False,
     home: HomeOption = None,
 ) -> None:
@@ -22,7 +23,11 @@ def serve(
     from tollbook.home import Home
     from tollbook.server.serve import serve
 
-    overrides = {name: value for name, value in {"host": host, "port": port}.items() if value is not None}
+    overrides = {
+        name: value
+        for name, value in {"host": host, "port": port, "pulse_port": pulse_port}.items()
+        if value is not None
+    }
     serve(Home(home or chosen.home), overrides, init)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from zoneinfo import ZoneInfo
 
-from tollbook.config.reader import SettingError
+from tollbook.config.reader import SettingError, require
 from tollbook.core.instants import SECOND
 from tollbook.core.price import Price
 from tollbook.core.rates import RATE_NAMES
@@ -16,13 +16,13 @@ _CURRENCY = re.compile(r"[A-Z]{3}")
 
 
 def check_terms(terms: Terms) -> None:
-    _require(_CURRENCY.fullmatch(terms.currency), 'expected an ISO 4217 code, such as "USD"', "currency")
+    require(_CURRENCY.fullmatch(terms.currency), 'expected an ISO 4217 code, such as "USD"', "currency")
     _check_zone(terms.timezone, "timezone")
     for table, names in (("tenants", terms.tenants), ("plans", terms.plans), ("classes", terms.classes)):
         for name in names:
-            _require(_NAME.fullmatch(name), "a name may hold only letters, digits and . _ : -", table, name)
+            require(_NAME.fullmatch(name), "a name may hold only letters, digits and . _ : -", table, name)
     for code, fx in terms.fx.items():
-        _require(
+        require(
             _CURRENCY.fullmatch(code) and fx.rate, "expected a currency code and a rate above 0", "fx", code
         )
     for name, tenant in terms.tenants.items():
@@ -40,7 +40,7 @@ def _check_tenant(terms: Terms, tenant: Tenant, *path: str) -> None:
     for name, group in tenant.groups.items():
         _check_zone(group.timezone, *path, "groups", name, "timezone")
         label = group.label or name
-        _require(
+        require(
             label.isprintable() and len(label) <= 64,
             "a label is at most 64 printable characters",
             *path,
@@ -50,22 +50,21 @@ def _check_tenant(terms: Terms, tenant: Tenant, *path: str) -> None:
 
 
 def _check_class(rules: TurnClass, *path: str) -> None:
-    _require(rules.validity_ms >= SECOND, "expected at least 1s", *path, "validity")
-    _require(not rules.capture_text, "this version of Tollbook keeps no text", *path, "capture_text")
+    require(rules.validity_ms >= SECOND, "expected at least 1s", *path, "validity")
+    require(not rules.capture_text, "this version of Tollbook keeps no text", *path, "capture_text")
 
 
 def _check_plan(terms: Terms, plan: Plan, *path: str) -> None:
     _check_zone(plan.timezone, *path, "timezone")
     rolling = isinstance(plan.allowance, Limit) and plan.allowance.rolling_ms
-    _require(
+    require(
         not rolling,
         "an allowance needs a calendar period; put a rolling window in limits",
         *path,
         "allowance",
     )
     for name, price in plan.prices.items():
-        _require(price.block != 0, "expected more than 0", *path, "prices", name, "block")
-        _require(price.minimum <= price.ceiling, "the minimum is above the ceiling", *path, "prices", name)
+        require(price.minimum <= price.ceiling, "the minimum is above the ceiling", *path, "prices", name)
         priced = [name] if name != DEFAULT else [DEFAULT, *terms.classes.keys() - plan.prices.keys()]
         for class_name in priced:
             _check_gateway_price(
@@ -76,10 +75,10 @@ def _check_plan(terms: Terms, plan: Plan, *path: str) -> None:
 def _check_gateway_price(price: Price, class_name: str, rules: TurnClass, *path: str) -> None:
     if rules.units or (price.flat is not None and path[-1] != DEFAULT):
         return
-    _require(price.flat is None, "flat is for Pulse alone; use per_turn", *path, "flat")
-    _require(not price.per_unit, f"per_unit needs units in [classes.{class_name}]", *path, "per_unit")
+    require(price.flat is None, "flat is for Pulse alone; use per_turn", *path, "flat")
+    require(not price.per_unit, f"per_unit needs units in [classes.{class_name}]", *path, "per_unit")
     follows_cost = price.cost_multiplier and all(band.cost_multiplier != 0 for band in price.bands)
-    _require(
+    require(
         follows_cost or rules.max_cost is not None,
         f"this price ignores cost, so nothing bounds the provider's bill; set max_cost in [classes.{class_name}]",
         *path,
@@ -89,19 +88,19 @@ def _check_gateway_price(price: Price, class_name: str, rules: TurnClass, *path:
 def _check_model(terms: Terms, model: Model, *path: str) -> None:
     _check_known(model.upstream, terms.vendors, *path, "upstream")
     has_rates = any(getattr(model, name) is not None for name in RATE_NAMES)
-    _require(
+    require(
         model.upstream or not (has_rates or model.rates_from), "rates need the upstream they hold at", *path
     )
     if not model.rates_from:
-        _require(
+        require(
             (model.input is None) == (model.output is None), "set both input and output, or rates_from", *path
         )
     converts = model.currency == terms.currency or model.currency in terms.fx
-    _require(
+    require(
         converts, f"its rates are in {model.currency}; add [fx.{model.currency}], or set its currency", *path
     )
     own_only = model.input is not None and not model.rates_from
-    _require(model.currency == "USD" or own_only, "catalogue rates are in USD", *path, "currency")
+    require(model.currency == "USD" or own_only, "catalogue rates are in USD", *path, "currency")
 
 
 def _check_zone(zone: str | None, *path: str) -> None:
@@ -112,13 +111,8 @@ def _check_zone(zone: str | None, *path: str) -> None:
 
 
 def _check_known(name: str | None, known: Collection[str], *path: str) -> None:
-    _require(
+    require(
         name is None or name in known,
         f"{name!r} is not defined; there is: {', '.join(known) or 'none'}",
         *path,
     )
-
-
-def _require(holds: object, message: str, *path: str) -> None:
-    if not holds:
-        raise SettingError(message, *path)

@@ -8,8 +8,9 @@ from typing import Annotated
 from msgspec import Meta, Struct, field, structs
 
 from tollbook.config.checks import check_terms
+from tollbook.config.pulse_checks import check_pulse_terms
 from tollbook.config.reader import SettingError, line_of, parse_toml, read
-from tollbook.core.instants import MINUTE
+from tollbook.core.instants import DAY, MINUTE
 from tollbook.core.money import ZERO
 from tollbook.core.terms import DEFAULT, Count, Fx, Group, Model, Plan, Pool, Tenant, Terms, TurnClass, Vendor
 from tollbook.errors import TollbookError
@@ -27,6 +28,8 @@ class Server(Struct, frozen=True):
     behind_proxy: bool = False
     tls_cert: str | None = None
     tls_key: str | None = None
+    pulse_client_ca: str | None = None  # with it, Pulse asks every gateway for a certificate
+    audit_retention_ms: int = field(default=30 * DAY, name="audit_retention")
 
 
 class Upstream(Struct, frozen=True):
@@ -108,6 +111,7 @@ def _assemble(file: _File) -> Config:
         fx=file.fx,
     )
     check_terms(terms)
+    check_pulse_terms(terms)
     return Config(terms, file.server, upstreams, file.database)
 
 

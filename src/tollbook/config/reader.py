@@ -108,3 +108,8 @@ def _defines(text: str, names: list[str]) -> bool:
             return False
         table = table[name]
     return True
+
+
+def require(holds: object, message: str, *path: str) -> None:
+    if not holds:
+        raise SettingError(message, *path)

@@ -1,21 +1,20 @@
 """Admitting one provider call: bound it, cap it, fit it to the money, and hold its worst case."""
 
-from decimal import Decimal
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from tollbook.core import life, limits, reservation
-from tollbook.core.account import Account, group_id
+from tollbook.core.account import Account
 from tollbook.core.books import Books, Wait
 from tollbook.core.bound import Ask, Bound, bound_call
-from tollbook.core.fit import Budget, largest
+from tollbook.core.fit import Budget
 from tollbook.core.instants import DAY
 from tollbook.core.lapse import current_or_new_account, end_if_done
-from tollbook.core.limits import Gauge
-from tollbook.core.money import ZERO, text
+from tollbook.core.money import ZERO
 from tollbook.core.rates import Card
 from tollbook.core.refusal import Cause, Refusal
+from tollbook.core.sizing import Size, busy, fit, line_to_join
 from tollbook.core.terms import DEFAULT, TurnClass
 from tollbook.core.turn import NO_LABELS, Binding, Breach, Hold, Labels, Route, Turn
 
@@ -86,7 +85,7 @@ class AdmitCall(Struct, gc=False):
         name = self.labels.task or ""
         bound = books.bindings.get(account.id, f"turn:{name}")
         turn = books.open_turns.get(account.id, bound.turn_id if bound else name)
-        if turn is None or turn.closing or turn.labels.action_id:
+        if turn is None or turn.closing or turn.metered:
             return None
         plan = books.snapshot.terms.plans.get(account.plan)
         gate = plan and (plan.allowance == "unlimited", plan.gate == "shadow", account.groups)
@@ -117,9 +116,9 @@ class AdmitCall(Struct, gc=False):
         bound = bound_call(card, self.ask)
         cap = self.ask.cap if self.ask.cap is not None else min(rules.default_output, card.context or 10**9)
         cap = min(cap, rules.max_output, card.max_output or cap)
-        wanted = _Size(cap, max(bound.tool_uses, default=0), None)
+        wanted = Size(cap, max(bound.tool_uses, default=0))
         size = self._check_money(books, account, turn, rules, bound, wanted, now)
-        if not isinstance(size, _Size):
+        if not isinstance(size, Size):
             if not turn.shadow:
                 return size
             turn.would_refuse = size.cause if isinstance(size, Refusal) else turn.would_refuse
@@ -176,9 +175,9 @@ class AdmitCall(Struct, gc=False):
         turn: Turn,
         rules: TurnClass,
         bound: Bound,
-        size: "_Size",
+        size: Size,
         now: int,
-    ) -> "_Size | Refusal | Wait | Recount":
+    ) -> Size | Refusal | Wait | Recount:
         budget = Budget(turn, limits.gauges(books, account, turn.groups, turn.unlimited, now), rules.max_cost)
         if bound.unbounded:
             if rules.unbounded_hold is None and not budget.unlimited:
@@ -198,54 +197,18 @@ class AdmitCall(Struct, gc=False):
         if blocker is not None:
             if self.can_recount and not turn.shadow:
                 return Recount()
-            fitted = self._fit(books, account, budget, rules, bound, size)
+            floor = rules.min_output + (REASONING_FLOOR if self.ask.reasons else 0)
+            fitted = fit(books, account, budget, bound, size, floor)
             if isinstance(fitted, Refusal):
                 return fitted
             size = fitted
             blocker = budget.blocker(bound.cost(size.cap, size.uses))
-        owner = self._behind(books, account, turn, blocker, cost)
+        owner = line_to_join(books, account, turn, self.id, cost, blocker)
         if owner is None and not self.abandoned:
             return size
         if now < self.submitted_at + rules.wait_ms and owner and not self.abandoned:
             return Wait(owner, self.submitted_at + rules.wait_ms)
-        return _busy(books, account, budget, owner)
-
-    def _fit(
-        self, books: Books, account: Account, budget: Budget, rules: TurnClass, bound: Bound, wanted: "_Size"
-    ) -> "_Size | Refusal":
-        """Lower tool uses, then the cap, only as far as the money would need if this call ran alone."""
-        obstacle = budget.obstacle(bound.cost(wanted.cap, wanted.uses))
-        if obstacle is None:
-            return wanted
-        floor = min(wanted.cap, rules.min_output + (REASONING_FLOOR if self.ask.reasons else 0))
-        fewest = min(wanted.uses, 1)
-        if final := budget.obstacle(least := bound.cost(floor, fewest)):
-            if isinstance(final, Gauge):
-                return limits.spent(books, account, final, budget.price_of(least) or ZERO)
-            most = min(budget.turn.price.ceiling, budget.max_cost)
-            return Refusal(
-                Cause.CEILING, f"This turn would pass the most that one turn may cost: {text(most)}."
-            )
-        uses = largest(fewest, wanted.uses, lambda uses: not budget.obstacle(bound.cost(wanted.cap, uses)))
-        cap = largest(floor, wanted.cap, lambda cap: not budget.obstacle(bound.cost(cap, uses)))
-        cause = obstacle.cause if isinstance(obstacle, Gauge) else Cause.CEILING
-        return _Size(cap, uses, cause.value if cap < wanted.cap else None)
-
-    def _behind(
-        self, books: Books, account: Account, turn: Turn, blocker: Gauge | Turn | None, cost: Decimal
-    ) -> str | None:
-        """The account or group at which this call must wait, if any."""
-        if books.first_in_line and cost:  # a call that costs nothing is in nobody's way
-            for owner in (account.id, *[group_id(account.tenant, name) for name in turn.groups]):
-                if books.first_in_line.get(owner, self.id) < self.id:
-                    return owner
-        if blocker is not None:
-            return blocker.owner if isinstance(blocker, Gauge) else account.id
-        return (
-            account.id
-            if account.in_flight >= books.snapshot.terms.plans[account.plan].max_concurrent
-            else None
-        )
+        return busy(books, account, budget, owner)
 
     def _hold(
         self,
@@ -255,7 +218,7 @@ class AdmitCall(Struct, gc=False):
         rules: TurnClass,
         card: Card,
         bound: Bound,
-        size: "_Size",
+        size: Size,
         now: int,
     ) -> Admission:
         if turn.started_at is None:
@@ -280,23 +243,3 @@ class AdmitCall(Struct, gc=False):
         reservation.place_hold(books, account, turn, self.id, hold)
         life.keep_open(books, account, turn)
         return Admission(turn.id, rules, turn.started_at or now, hold.expires_at, size.cap, size.uses, cut_by)
-
-
-class _Size(Struct, gc=False):
-    cap: int
-    uses: int
-    cut_by: str | None
-
-
-def _busy(books: Books, account: Account, budget: Budget, owner: str | None) -> Refusal:
-    most = books.snapshot.terms.plans[account.plan].max_concurrent
-    own = [gauge for gauge in budget.gauges if gauge.owner == owner]
-    if account.in_flight >= most or not own:
-        return Refusal(
-            Cause.BUSY, f"Account {account.name} is busy with {account.in_flight} calls in flight. Try again."
-        )
-    gauge = min(own, key=lambda gauge: gauge.room)
-    limit = limits.describe(books, account, gauge)
-    return Refusal(
-        Cause.BUSY, f"Busy: calls in flight are holding what is left of {limit}. Try again.", gauge.label
-    )

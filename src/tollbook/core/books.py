@@ -70,6 +70,7 @@ class Books:
         self.open_turns = self.table("open_turns", Turn)  # by account id and turn id
         self.ended_turns = self.table("ended_turns", Turn)  # likewise
         self.bindings = self.table("bindings", Binding)  # by account id and name
+        self.flags = self.table("flags", int)  # by name: when it was set
         self.tallies: dict[str, Tally] = {}
         self.first_in_line: dict[str, str] = {}  # the call that has waited longest, by account or group id
         self.begin("")

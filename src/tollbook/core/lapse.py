@@ -43,7 +43,7 @@ def _lapse_overdue(books: Books, account: Account, now: int) -> None:
     for turn in sorted(books.turns_of(account.id), key=lambda turn: turn.due_at):
         if turn.due_at > now:
             account.due_at = min(account.due_at, turn.due_at)
-        elif turn.labels.action_id:
+        elif turn.metered:
             _lapse_grant(books, account, turn, now)
         else:
             lose_calls(books, account, turn, now, overdue_at=now)
@@ -104,5 +104,5 @@ class ReleaseAbandonedCalls(Struct):
         for account_id in books.source.due_accounts(NEVER - 1, NEVER):
             account = current_account(books, account_id, now)
             for turn in books.turns_of(account_id):
-                if account and turn.holds and not turn.labels.action_id:
+                if account and turn.holds and not turn.metered:
                     lose_calls(books, account, turn, now, overdue_at=NEVER)

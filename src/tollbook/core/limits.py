@@ -147,6 +147,10 @@ def check_velocity(books: Books, account: Account, now: int) -> Refusal | None:
     return None
 
 
+def at_max_concurrent(books: Books, account: Account) -> bool:
+    return account.in_flight >= books.snapshot.terms.plans[account.plan].max_concurrent
+
+
 def count_start(books: Books, account: Account, now: int) -> None:
     for owner, _, velocity in _velocities(books, account):
         if velocity.actions:

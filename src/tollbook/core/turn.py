@@ -62,6 +62,16 @@ class Breach(Struct, frozen=True):
     behaviour: str
 
 
+Quantities = dict[str, Decimal]
+
+
+class Metered(Struct):
+    """What a Pulse gateway has reported: the highest quantity of each unit, for each Call and in all."""
+
+    totals: Quantities
+    calls: dict[str, Quantities] = {}
+
+
 class Turn(Struct, omit_defaults=True):
     # Pinned at admission
     id: str
@@ -82,6 +92,7 @@ class Turn(Struct, omit_defaults=True):
     billable_cost: Decimal = ZERO
     delivered: bool = False
     holds: dict[str, Hold] = {}
+    metered: Metered | None = None
     # Money
     reserved: Decimal = ZERO
     accrued: Decimal = ZERO

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tollbook.access import Access
 from tollbook.asgi import BodyTooLarge, CallerLeft, Exchange
+from tollbook.clock import now_ms
 from tollbook.core.admit import AdmitCall
 from tollbook.core.settle import RenewCalls
 from tollbook.errors import LedgerUnavailable
@@ -13,7 +14,7 @@ from tollbook.gateway.call import Running
 from tollbook.gateway.problem import Problem, ledger_down
 from tollbook.gateway.relay import Outbound, Relay
 from tollbook.gateway.routing import Routes
-from tollbook.ids import new_id, now_ms
+from tollbook.ids import new_id
 from tollbook.providers.anthropic_messages import MessagesRequest
 from tollbook.providers.api import Request
 from tollbook.providers.body import BadRequest, model_name, parse_object
@@ -82,7 +83,7 @@ class Gateway:
     async def _read(
         self, exchange: Exchange, api: type[Request], upstream: str | None
     ) -> tuple[Outbound, AdmitCall]:
-        key, headers = caller.authenticate(exchange, self._access), exchange.headers
+        key, headers = await caller.authenticate(exchange, self._access), exchange.headers
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise Problem(415, "compressed_body", "Send the body without Content-Encoding.")
         body = await exchange.body(LARGEST_BODY)

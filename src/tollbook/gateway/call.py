@@ -6,6 +6,7 @@ from contextlib import closing
 import msgspec
 
 from tollbook.asgi import Exchange
+from tollbook.clock import now_ms
 from tollbook.core.admit import Admission, AdmitCall, Recount, Replay
 from tollbook.core.refusal import Refusal
 from tollbook.core.settle import SettleCall
@@ -14,7 +15,6 @@ from tollbook.errors import LedgerUnavailable
 from tollbook.gateway.problem import Problem, ledger_down
 from tollbook.gateway.relay import Outbound, Relay
 from tollbook.gateway.upstream import Lost, NotSent, read_whole
-from tollbook.ids import now_ms
 from tollbook.providers.api import TokenCount
 from tollbook.store.runner import Runner
 from tollbook.store.waiting import Job

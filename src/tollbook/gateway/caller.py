@@ -15,10 +15,10 @@ MOST_TAGS = 32
 Headers = dict[bytes, bytes]
 
 
-def authenticate(exchange: Exchange, access: Access) -> Key:
+async def authenticate(exchange: Exchange, access: Access) -> Key:
     """SDKs put the key in different headers, and some clients fill both."""
     bearer, header = exchange.bearer_token(), exchange.headers.get(b"x-api-key")
-    key = (bearer and access.key(bearer)) or (header and access.key(header))
+    key = (bearer and await access.key(bearer)) or (header and await access.key(header))
     if not key:
         problem = "is unknown, expired or revoked" if bearer or header else "is missing"
         raise Problem(

@@ -6,13 +6,13 @@ import re
 from contextlib import closing
 
 from tollbook.asgi import Exchange, Headers
+from tollbook.clock import now_ms
 from tollbook.core.admit import Admission
 from tollbook.core.entries import SpanStatus
 from tollbook.core.settle import Attempt
 from tollbook.core.turn import Ending
 from tollbook.gateway.problem import TURN_HEADER, Problem
 from tollbook.gateway.upstream import Link, Lost, NotSent, Reply, read_whole
-from tollbook.ids import now_ms
 from tollbook.providers.api import Meter, Request
 from tollbook.providers.sse import EventStream, EventTooLarge
 

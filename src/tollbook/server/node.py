@@ -13,6 +13,7 @@ from tollbook.access import Access
 from tollbook.asgi import JSON, Exchange, Message, Receive, Send
 from tollbook.config.file import Config, load_config
 from tollbook.core.books import Books
+from tollbook.core.flags import PROBE, SetFlag
 from tollbook.core.lapse import ReleaseAbandonedCalls, Sweep
 from tollbook.core.snapshot import Snapshot
 from tollbook.core.terms import DEFAULT
@@ -69,6 +70,8 @@ class Node:
             self.gateway.turn_away_waiting()
         await self._reload_if_changed()
         runner.wake_all()
+        if runner.failing:
+            await runner.submit(SetFlag(PROBE))
         while any(await asyncio.gather(runner.submit(Sweep()), runner.submit(_Prune(runner.ledger)))):
             await self.gateway.tend(runner.ledger.clock())
 
@@ -129,7 +132,8 @@ async def running_node(home: Home, config: Config, ledger: Ledger) -> AsyncItera
     async with AsyncExitStack() as stack:
         # Every server shares this lock, and the kernel drops it with the process. Whoever can have it
         # alone knows that the calls in flight belong to a server that died.
-        lock = stack.enter_context(ledger.database.path.with_suffix(".lock").open("a"))
+        lock = os.open(f"{ledger.database.path}-servers", os.O_CREAT | os.O_RDWR, 0o600)
+        stack.callback(os.close, lock)
         with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             ledger.run(ReleaseAbandonedCalls())

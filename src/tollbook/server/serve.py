@@ -12,7 +12,6 @@ from typing import Any
 import uvloop
 from msgspec import structs
 
-from tollbook import catalogue
 from tollbook.config.file import Config, Server
 from tollbook.errors import TollbookError
 from tollbook.home import Home
@@ -57,7 +56,7 @@ async def _serve(home: Home, config: Config, server: Server) -> None:
     listening = bind(server.host, server.port, "port")
     ledger = home.open_ledger(config)
     key_lines, key = welcome.first_keys(home, ledger, skip_admin="TOLLBOOK_ADMIN_KEY" in os.environ)
-    catalogue.listing("", "", 0)  # loads the catalogue now, not during the first call
+    ledger.snapshot().card("openai", "", ledger.clock())  # loads the catalogue now, not during the first call
     tls = {}
     if server.tls_cert and server.tls_key:
         tls = {"ssl_certfile": home.folder / server.tls_cert, "ssl_keyfile": home.folder / server.tls_key}

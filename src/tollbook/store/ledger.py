@@ -7,14 +7,15 @@ from typing import TypeVar
 
 import msgspec
 
+from tollbook.clock import now_ms
 from tollbook.core.books import Books, Command
 from tollbook.core.money import EXACT
-from tollbook.core.snapshot import Catalogue, Snapshot, next_plan_versions
+from tollbook.core.snapshot import Snapshot, next_plan_versions
 from tollbook.core.terms import Terms
 from tollbook.errors import TollbookError
-from tollbook.ids import new_id, now_ms
+from tollbook.ids import new_id
 from tollbook.store import writer
-from tollbook.store.reader import Reader
+from tollbook.store.reader import OpenCatalogue, Reader
 from tollbook.store.sqlite import Database, storage_errors
 from tollbook.store.tables import STATE_TABLES, insert
 
@@ -25,10 +26,12 @@ _PRUNED_AT_ONCE = 2000
 
 
 class Ledger:
-    def __init__(self, database: Database, catalogue: Catalogue, clock: Callable[[], int] = now_ms) -> None:
+    def __init__(
+        self, database: Database, open_catalogue: OpenCatalogue, clock: Callable[[], int] = now_ms
+    ) -> None:
         self.database = database
         self.clock = clock
-        self._reader = Reader(database, catalogue)
+        self._reader = Reader(database, open_catalogue)
         self._books: Books | None = None
         self._others = -1
 
@@ -91,14 +94,31 @@ class Ledger:
                     "Set it back, or start another ledger."
                 )
             if previous is None or previous.terms != terms:
-                self.database.rows(
-                    insert("snapshots", "at", "terms", "plan_versions"),
-                    self.clock(),
-                    msgspec.json.encode(terms).decode(),
-                    msgspec.json.encode(next_plan_versions(previous, terms)).decode(),
-                )
-        self.forget()
+                self._add_snapshot(previous, terms)
         return self.snapshot()
+
+    def publish_catalogue(self, document: str) -> Snapshot:
+        """Price new turns from this catalogue, on every node. Open turns keep the one they began with."""
+        with self.database.transaction():
+            self.database.rows(insert("catalogues", "at", "document"), self.clock(), document)
+            previous = self._reader.snapshot()
+            self._add_snapshot(previous, previous.terms)
+        return self.snapshot()
+
+    def catalogue_stored_at(self) -> int | None:
+        at: int | None = self.database.rows("SELECT max(at) FROM catalogues")[0][0]
+        return at
+
+    def _add_snapshot(self, previous: Snapshot | None, terms: Terms) -> None:
+        self.forget()
+        self.database.rows(
+            "INSERT INTO snapshots (seq, at, terms, plan_versions, catalogue) "
+            "VALUES (?, ?, ?, ?, (SELECT max(seq) FROM catalogues))",
+            previous.version + 1 if previous else 1,
+            self.clock(),
+            msgspec.json.encode(terms).decode(),
+            msgspec.json.encode(next_plan_versions(previous, terms)).decode(),
+        )
 
     def prune(self, now: int) -> bool:
         """Delete a slice of the protocol state whose window has passed. Returns whether more is left."""

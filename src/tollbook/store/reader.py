@@ -1,5 +1,6 @@
 """What the core reads: running totals and working state, never history."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import TypeVar
 
@@ -13,11 +14,15 @@ from tollbook.store.tables import STATE_TABLES
 
 V = TypeVar("V")
 
+# Takes the document of a catalogue that was stored in the ledger, or `None` for the installed one.
+OpenCatalogue = Callable[[str | None], Catalogue]
+
 
 class Reader:
-    def __init__(self, database: Database, catalogue: Catalogue) -> None:
+    def __init__(self, database: Database, open_catalogue: OpenCatalogue) -> None:
         self._rows = database.rows
-        self._catalogue = catalogue
+        self._open_catalogue = open_catalogue
+        self._catalogues: dict[int | None, Catalogue] = {None: open_catalogue(None)}
         self._snapshots: dict[int, Snapshot] = {}
 
     def load(self, table: str, key: Key, kind: type[V]) -> V | None:
@@ -71,13 +76,16 @@ class Reader:
     def snapshot(self, version: int | None = None) -> Snapshot:
         version = version or self.latest_version()
         if version not in self._snapshots:
-            [(terms, plan_versions)] = self._rows(
-                "SELECT terms, plan_versions FROM snapshots WHERE seq = ?", version
+            [(terms, plan_versions, catalogue)] = self._rows(
+                "SELECT terms, plan_versions, catalogue FROM snapshots WHERE seq = ?", version
             )
+            if catalogue not in self._catalogues:
+                [(document,)] = self._rows("SELECT document FROM catalogues WHERE seq = ?", catalogue)
+                self._catalogues[catalogue] = self._open_catalogue(document)
             self._snapshots[version] = Snapshot(
                 version,
                 msgspec.json.decode(terms, type=Terms),
                 msgspec.json.decode(plan_versions),
-                self._catalogue,
+                self._catalogues[catalogue],
             )
         return self._snapshots[version]

@@ -42,6 +42,7 @@ _SETTINGS = """
 # somebody else's need not have recursive triggers on, so the DELETE trigger alone would miss that.
 _APPEND_ONLY = {
     "snapshots": ["seq = NEW.seq"],
+    "catalogues": ["seq = NEW.seq"],
     "turns": ["seq = NEW.seq", "turn_id = NEW.turn_id"],
     "spans": ["seq = NEW.seq"],
     "movements": [

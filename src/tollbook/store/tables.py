@@ -44,6 +44,7 @@ STATE_TABLES = {
     table.name: table
     for table in (
         StateTable("accounts", ("account",), "due_at"),
+        StateTable("flags", ("name",)),
         StateTable("group_totals", ("group_id",)),
         StateTable("open_turns", ("account", "turn_id")),
         StateTable("ended_turns", ("account", "turn_id"), "forget_at"),

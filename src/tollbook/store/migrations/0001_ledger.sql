@@ -6,7 +6,14 @@ CREATE TABLE snapshots (
     seq INTEGER PRIMARY KEY, -- the version of the terms
     at BIGINT NOT NULL,
     terms TEXT NOT NULL,
-    plan_versions TEXT NOT NULL
+    plan_versions TEXT NOT NULL,
+    catalogue BIGINT -- null for the one that is installed with Tollbook
+);
+
+CREATE TABLE catalogues (
+    seq INTEGER PRIMARY KEY,
+    at BIGINT NOT NULL,
+    document TEXT NOT NULL
 );
 
 CREATE TABLE turns (
@@ -132,6 +139,11 @@ CREATE TABLE bindings (
     PRIMARY KEY (account, name)
 ) WITHOUT ROWID;
 CREATE INDEX bindings_by_age ON bindings (forget_at);
+
+CREATE TABLE flags (
+    name TEXT PRIMARY KEY,
+    state TEXT NOT NULL
+) WITHOUT ROWID;
 
 CREATE TABLE keys (
     key_id TEXT PRIMARY KEY,

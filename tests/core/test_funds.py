@@ -1,0 +1,133 @@
+"""Credit lots and allowances. On the model "cent", 100 tokens cost 1.00."""
+
+from datetime import date
+from decimal import Decimal as D
+
+import pytest
+
+from tests.support.story import plan
+from tollbook.core.manage import ChangeAccount, CreateAccount
+from tollbook.core.refusal import Cause
+from tollbook.errors import TollbookError
+
+TWO_PLANS = plan('allowance = "5/month"', "[plans.big]", 'allowance = "20/month"', "[plans.prepaid]")
+LONG_HOLDS = '[classes.default]\nvalidity = "60d"\n'
+
+
+def lots(story):
+    return [(lot.ref or lot.kind, lot.left) for lot in story.show().lots]
+
+
+def test_the_lot_that_expires_first_is_spent_first(begin):
+    story = begin(plan('allowance = "5/month"'))
+    story.top_up("10", ref="forever")
+    story.top_up("1", ref="soon", expires="2027-03-20T00:00Z")
+    story.spend(250)
+    assert lots(story) == [("allowance", "3.5"), ("forever", "10")]
+
+
+def test_an_allowance_does_not_roll_over_and_top_ups_do(begin):
+    story = begin(plan('allowance = "5/month"'))
+    story.top_up("2", ref="gift")
+    story.spend(100)
+    story.go_to("2027-03-31T23:59:59.999Z")
+    assert story.show().balance == "6"
+    story.wait("1ms")
+    assert lots(story) == [("allowance", "5"), ("gift", "2")]
+    story.go_to("2027-09-01T00:00Z")
+    assert story.show().balance == "7"
+
+
+def test_an_allowance_renews_on_the_anchor_day_in_the_plans_zone(begin):
+    story = begin(plan('allowance = "5/month"', 'timezone = "Asia/Tokyo"'))
+    story.run(CreateAccount("default/ana", anchor=date(2027, 1, 15)))
+    story.spend(500)
+    refusal = story.ask(100)
+    assert refusal.cause is Cause.FUNDS
+    assert "resets at 2027-03-14T15:00:00.000Z" in refusal.message
+    story.now = refusal.resets_at
+    assert story.show().available == "5"
+
+
+def test_an_expired_lot_keeps_only_what_is_reserved_from_it(begin):
+    story = begin(plan() + LONG_HOLDS)
+    story.top_up("10", expires="2027-03-11T00:00Z")
+    call = story.hold(300)
+    story.go_to("2027-03-11T00:00Z")
+    assert (story.show().balance, story.show().available) == ("3", "0")
+    call.deliver(100)
+    assert (story.show().balance, story.show().charged) == ("0", "1")
+    assert [(row["kind"], row["amount"]) for row in story.rows("movements")] == [
+        ("credit", "10"),
+        ("expiry", "-7"),
+        ("expiry", "-2"),
+        ("charge", "-1"),
+    ]
+
+
+def test_a_turn_that_opened_later_cannot_spend_an_expired_lot(begin):
+    story = begin(plan('allowance = "5/month"') + LONG_HOLDS)
+    old = story.hold(300)
+    story.go_to("2027-04-01T00:00Z")
+    story.spend(200)
+    old.deliver(300)
+    assert lots(story) == [("allowance", "3")]
+
+
+def test_a_change_of_plan_applies_the_new_allowance_less_what_was_spent(begin):
+    story = begin(TWO_PLANS)
+    story.spend(400)
+    assert story.run(ChangeAccount("default/ana", "big")).balance == "16"
+    story.spend(300)
+    assert story.run(ChangeAccount("default/ana", "p")).balance == "0"
+    assert story.run(ChangeAccount("default/ana", "prepaid")).balance == "0"
+    assert story.run(ChangeAccount("default/ana", "big")).balance == "13"
+
+
+def test_a_downgrade_leaves_a_running_call_its_money(begin):
+    story = begin(TWO_PLANS)
+    story.run(CreateAccount("default/ana", "big"))
+    call = story.hold(800)
+    view = story.run(ChangeAccount("default/ana", "p"))
+    assert (view.balance, view.available) == ("8", "0")
+    call.deliver(600)
+    assert (story.show().balance, story.show().charged) == ("0", "6")
+
+
+def test_an_edited_allowance_applies_at_once(begin):
+    story = begin(plan('allowance = "5/month"'))
+    story.spend(100)
+    story.configure(plan('allowance = "3/month"'))
+    assert story.show().balance == "2"
+
+
+def test_the_same_ref_adds_once_and_must_mean_the_same_amount(begin):
+    story = begin(plan())
+    assert [
+        story.top_up("5", ref="pay-1"),
+        story.top_up("5", ref="pay-1"),
+        story.top_up("5", "bo", "pay-1"),
+    ] == [True, False, True]
+    with pytest.raises(TollbookError, match="already added 5"):
+        story.top_up("6", ref="pay-1")
+    assert story.show().balance == "5"
+
+
+def test_paid_credit_becomes_revenue_to_the_last_digit(begin):
+    story = begin(plan())
+    story.top_up("3", paid="1", expires="2027-04-01T00:00Z")
+    story.spend(100)
+    story.spend(100)
+    story.go_to("2027-04-01T00:00Z")
+    story.show()
+    revenue = [row["revenue"] for row in story.rows("movements")[1:]]
+    assert revenue == ["0.333333333334", "0.333333333333", "0.333333333333"]
+
+
+def test_an_unlimited_plan_spends_no_credit_and_its_movements_still_add_up(begin):
+    story = begin(plan('allowance = "unlimited"'))
+    story.top_up("2")
+    story.spend(10_000)
+    view = story.show()
+    assert (view.balance, view.charged, view.available) == ("2", "100", None)
+    assert sum(D(row["amount"]) for row in story.rows("movements")) == 2

@@ -1,0 +1,135 @@
+"""Bounding a request, and what is changed in it on the way upstream."""
+
+import json
+
+import pytest
+
+from tests.support.service import CHAT, MESSAGES, request
+from tollbook.core.bound import Caching
+from tollbook.gateway.app import APIS
+from tollbook.providers.body import parse_object
+
+
+def read(path, provider="openai", headers=None, **fields):
+    body = json.dumps(request(**fields)).encode()
+    return APIS[path](parse_object(body), len(body), provider, headers or {})
+
+
+def saying(*blocks):
+    return [{"role": "user", "content": list(blocks)}]
+
+
+@pytest.mark.parametrize(
+    ("provider", "sent", "upstream"),
+    [
+        ("openai", {}, ["max_completion_tokens"]),
+        ("openai", {"max_tokens": 99}, ["max_tokens"]),
+        ("openai", {"max_tokens": 5, "max_completion_tokens": 99}, ["max_tokens", "max_completion_tokens"]),
+        ("groq", {"max_completion_tokens": 99}, ["max_completion_tokens"]),
+        ("local", {}, ["max_tokens"]),
+        ("deepseek", {"max_completion_tokens": 99}, ["max_tokens", "max_completion_tokens"]),
+    ],
+)
+def test_the_cap_goes_where_that_provider_reads_it(provider, sent, upstream):
+    body = json.loads(read(CHAT, provider, **{"max_tokens": None} | sent).body(70, 0))
+    assert {name: value for name, value in body.items() if name.startswith("max_")} == dict.fromkeys(
+        upstream, 70
+    )
+
+
+def test_nothing_else_is_changed():
+    body = b'{"model":"m","messages":[{"role":"user","content":"\xc3\xa9"}],"top_p":0.10000000000000000001,"seed":123456789012345678901,"x":{},"max_tokens":5}'
+    assert APIS[CHAT](parse_object(body), len(body), "local", {}).body(5, 0) == body
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(None, "default"), ("auto", "default"), ("flex", "flex")])
+def test_openais_tier_is_pinned(asked, sent):
+    assert json.loads(read(CHAT, service_tier=asked).body(5, 0))["service_tier"] == sent
+
+
+def test_a_thinking_budget_stays_below_a_lowered_cap():
+    asked = read(MESSAGES, max_tokens=20_000, thinking={"type": "enabled", "budget_tokens": 16_000})
+    assert [json.loads(asked.body(cap, 0))["thinking"]["budget_tokens"] for cap in (18_000, 5000, 1088)] == [
+        16_000,
+        3976,
+        1024,
+    ]
+
+
+def test_searches_are_limited():
+    asked = read(MESSAGES, tools=[{"type": "web_search_20250305", "name": "web_search", "max_uses": None}])
+    assert (asked.ask.tool_uses, json.loads(asked.body(5, 3))["tools"][0]["max_uses"]) == ((10,), 3)
+
+
+SERVER_TOOL = {"type": "tool_definition", "definition": {"type": "web_search_20250305", "name": "web_search"}}
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "named"),
+    [
+        (CHAT, {"n_predict": 10**6}, "n_predict"),
+        (CHAT, {"best_of": 20}, "best_of"),
+        (CHAT, {"generation_config": '{"max_new_tokens": 9999}'}, "generation_config"),
+        (CHAT, {"models": ["dearer"]}, "models"),
+        (CHAT, {"web_search_options": {}}, "web_search_options"),
+        (CHAT, {"model": "gpt-4o:online"}, ":online"),
+        (CHAT, {"tools": [{"type": "openrouter:web_search"}]}, "openrouter:web_search"),
+        (MESSAGES, {"tools": [{"type": "code_execution_20260120"}]}, "code_execution_20260120"),
+        (MESSAGES, {"tools": [{"type": "not_invented_yet_20300101"}]}, "not_invented_yet"),
+        (MESSAGES, {"fallbacks": "default"}, "fallbacks"),
+        (MESSAGES, {"mcp_servers": [{"url": "x"}]}, "mcp_servers"),
+        (MESSAGES, {"context_management": {"edits": [{"type": "compact_20260112"}]}}, "compact"),
+        (MESSAGES, {"messages": saying({"type": "tool_addition", "tool": SERVER_TOOL})}, "web_search"),
+    ],
+)
+def test_what_has_no_bound_is_named(path, fields, named):
+    assert named in read(path, **fields).ask.unbounded
+
+
+@pytest.mark.parametrize(
+    ("path", "block"),
+    [
+        (CHAT, {"type": "file", "file": {"file_id": "f"}}),
+        (CHAT, {"type": "input_audio", "input_audio": {"data": "AAAA"}}),
+        (MESSAGES, {"type": "document", "source": {"type": "url", "url": "x"}}),
+        (
+            MESSAGES,
+            {
+                "type": "tool_result",
+                "content": [{"type": "document", "source": {"type": "file", "file_id": "f"}}],
+            },
+        ),
+        (MESSAGES, {"type": "not_invented_yet"}),
+    ],
+)
+def test_bytes_do_not_bound_a_file(path, block):
+    assert read(path, messages=saying(block)).ask.input_bound is None
+
+
+def test_an_image_is_bounded_by_its_ceiling_and_not_by_its_bytes():
+    for data in ("A", "A" * 10**6):
+        ask = read(CHAT, messages=saying({"type": "image_url", "image_url": {"url": data}})).ask
+        assert 50_000 < ask.input_bound < 53_000 and ask.input_guess < 1100
+        ask = read(MESSAGES, messages=saying({"type": "image", "source": {"data": data}})).ask
+        assert 8000 < ask.input_bound < 11_000
+
+
+@pytest.mark.parametrize(
+    ("fields", "caching"),
+    [
+        ({}, Caching.NONE),
+        ({"cache_control": {"type": "ephemeral"}}, Caching.SHORT),
+        ({"system": [{"type": "text", "text": "x", "cache_control": {"ttl": "1h"}}]}, Caching.LONG),
+        ({"tools": [{"name": "f", "cache_control": {"ttl": "1h"}}]}, Caching.LONG),
+        (
+            {
+                "messages": saying(
+                    {"type": "tool_result", "content": [{"type": "text", "cache_control": {"ttl": "1h"}}]}
+                )
+            },
+            Caching.LONG,
+        ),
+    ],
+)
+def test_the_dearest_cache_write_is_found_wherever_it_is_asked_for(fields, caching):
+    assert read(MESSAGES, **fields).ask.caching is caching
