@@ -4,12 +4,13 @@ import json
 import re
 from decimal import Decimal
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tollbook.core.instants import local
-from tollbook.core.money import ONE
+from tollbook.core.money import ONE, ZERO
 from tollbook.core.rates import STANDARD, Listed, Listing
 from tollbook.core.snapshot import Catalogue
+from tollbook.errors import TollbookError
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice, Provider
@@ -22,10 +23,13 @@ _OUR_NAMES = {
     "output_mtok": "output",
     "output_reasoning_mtok": "reasoning",
     "input_audio_mtok": "audio_input",
+    "cache_audio_read_mtok": "audio_cache_read",
     "output_audio_mtok": "audio_output",
     "web_searches_kcount": "search",
+    "storage_searches_kcount": "file_search",
 }
 _OTHER_FEES = {"requests_kcount", "output_citation_mtok", "output_image_mtok", "output_video_mtok"}
+_OTHER_INPUTS = ("input_image_mtok", "input_video_mtok")
 _TIER_KEYS = {"service_tier", "speed"}
 
 # Anthropic adds a tenth for `inference_geo = "us"`, which models from before Claude 4.6 do not offer.
@@ -40,13 +44,52 @@ def open_catalogue(document: str | None) -> Catalogue:
     def providers() -> "list[Provider]":
         # Imported on first use: it takes a quarter of a second, which most commands never need.
         from genai_prices.data import providers as installed
-        from genai_prices.types import _providers_from_raw
 
-        return (
-            installed if document is None else _providers_from_raw(json.loads(document, parse_float=Decimal))
-        )
+        return installed if document is None else _read(document)
 
     return lambda provider_id, model, at: _listing(providers(), provider_id, model, at)
+
+
+def count_models(document: str) -> int:
+    """Raises `TollbookError` unless this is a catalogue that can price calls."""
+    try:
+        count = sum(len(provider.models) for provider in _read(document))
+    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError) as error:
+        problem = str(error).partition("\n")[0]
+        raise TollbookError(f"That is not a catalogue in the format of genai-prices ({problem}).") from None
+    if not count:
+        raise TollbookError("That catalogue lists no model.")
+    return count
+
+
+def _read(document: str) -> "list[Provider]":
+    from genai_prices.types import ModelPrice, Provider, Tier, TieredPrices
+    from pydantic import ConfigDict, TypeAdapter
+
+    def price(listed: Any) -> Decimal | TieredPrices:
+        if isinstance(listed, dict):
+            tiers = [Tier(int(tier["start"]), _rate(tier["price"])) for tier in listed["tiers"]]
+            return TieredPrices(_rate(listed["base"]), tiers)
+        return _rate(listed)
+
+    def with_prices(entry: dict[str, Any]) -> dict[str, Any]:
+        entry.pop("extractors", None)  # how that library reads replies, which we do ourselves
+        if isinstance(prices := entry.get("prices"), dict):
+            entry["prices"] = ModelPrice(
+                **{key: price(each) for key, each in prices.items() if each is not None}
+            )
+        return entry
+
+    parsed = json.loads(document, parse_float=Decimal, object_hook=with_prices)
+    adapter = TypeAdapter(list[Provider], config=ConfigDict(arbitrary_types_allowed=True))
+    return adapter.validate_python(parsed["providers"] if isinstance(parsed, dict) else parsed)
+
+
+def _rate(listed: Any) -> Decimal:
+    rate = Decimal(listed)
+    if not 0 <= rate < 10**9 or int(rate.as_tuple().exponent) < -30:
+        raise ValueError(f"{rate} is not a price")
+    return rate
 
 
 def _listing(providers: "list[Provider]", provider_id: str, model: str, at: int) -> Listing | None:
@@ -56,7 +99,9 @@ def _listing(providers: "list[Provider]", provider_id: str, model: str, at: int)
         return None
     when = local(at)
     prices = info.get_prices(when)
-    if not {"input_mtok", "output_mtok"} <= vars(prices).keys():
+    listed = {key: price for key, price in vars(prices).items() if price is not None}
+    embeds = "embed" in info.id or provider_id == "voyageai"
+    if "input_mtok" not in listed or not ("output_mtok" in listed or embeds):
         return None
     tiers = {STANDARD: _steps(prices)}
     if any(info is own for own in provider.models):  # a reseller's tiers are not the maker's
@@ -72,12 +117,13 @@ def _listing(providers: "list[Provider]", provider_id: str, model: str, at: int)
         # Listed windows are rounded down: 1,000,000 stands for 1,047,576.
         context=info.context_window and info.context_window + info.context_window // 20,
         regional_premium=_US_PREMIUM if regional else ONE,
-        has_other_fees=not _OTHER_FEES.isdisjoint(vars(prices)),
+        has_other_fees=not _OTHER_FEES.isdisjoint(listed)
+        or any(listed[key] != listed["input_mtok"] for key in _OTHER_INPUTS if key in listed and not embeds),
     )
 
 
 def _steps(prices: "ModelPrice") -> dict[int, Listed]:
-    by_name: dict[str, dict[int, Decimal]] = {}
+    by_name: dict[str, dict[int, Decimal]] = {"output": {0: ZERO}}  # only an embedding model lists none
     for key, price in vars(prices).items():
         if isinstance(price, Decimal) and key in _OUR_NAMES:
             by_name[_OUR_NAMES[key]] = {0: price}

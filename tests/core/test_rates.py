@@ -107,7 +107,7 @@ def test_what_has_no_rate_is_unknown_and_not_zero():
     assert cost("openai", "house", used, searches=1) == (2, "unknown")
     assert cost("openai", "house", used, audio_input=M // 2) == (1, "unknown")
     assert cost("openai", "house", used, "an-advisor", by_tool=True) == (0, "unknown")
-    assert cost("openai", "gpt-4o", used, tier="scale") == (D("4.25"), "estimated")
+    assert cost("openai", "gpt-4o", used, tier="scale") == (D("2.5"), "unknown")
     assert [SNAPSHOT.card("openai", model, NOW) for model in ("nonesuch", "whisper-1", "claude-opus-5")] == [
         None
     ] * 3

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.story import plan
 from tollbook.core import life
-from tollbook.core.admit import Admission, Replay
+from tollbook.core.admit import Admission
+from tollbook.core.joining import Replay
 from tollbook.core.manage import ChangeAccount
 from tollbook.core.refusal import Cause
 from tollbook.core.settle import RenewCalls
@@ -234,7 +235,7 @@ def test_an_idempotency_key_binds_its_first_turn_for_a_day_even_a_refusal(begin)
     refusal = story.ask(100, key="k")
     story.top_up("5")
     story.wait("86399999ms")
-    assert story.ask(100, key="k") == Replay(refusal.turn_id)
+    assert story.ask(100, key="k") == Replay(refusal.turn_id, story.last_record)
     assert len(story.rows("turns")) == 1
     story.wait("1ms")
     assert isinstance(story.ask(100, key="k"), Admission)

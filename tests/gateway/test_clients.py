@@ -1,4 +1,4 @@
-"""Real exchanges and the official SDKs, over real sockets."""
+"""The official SDKs, over real sockets."""
 
 import asyncio
 from decimal import Decimal as D
@@ -12,44 +12,6 @@ from tests.support.recordings import PATHS, counts, expected_counts, recordings
 from tests.support.service import MESSAGES, ONE_DOLLAR, PLENTY, PROVIDER_KEY, Service, request
 
 HELLO = "Hello from the mock"
-CATALOGUED = ("openai", "anthropic", "deepseek", "google", "groq", "openrouter")
-UNLISTED = {"claude-sonet-4-5": "anthropic", "facebook/opt-125m": "vllm"}
-
-
-@pytest.fixture(scope="module")
-def replayer(tmp_path_factory):
-    provider = Provider()
-    upstreams = "".join(f'[upstreams.{name}]\nurl = "{provider.url}"\n' for name in (*CATALOGUED, "vllm"))
-    models = "".join(
-        f'[models."{name}"]\nupstream = "{at}"\ninput = "1"\noutput = "1"\n' for name, at in UNLISTED.items()
-    )
-    service = Service(tmp_path_factory.mktemp("replay"), provider)
-    yield service.start('default_plan = "p"\n[plans.p]\nallowance = "unlimited"\n' + upstreams + models)
-    service.stop()
-    provider.close()
-
-
-@pytest.mark.parametrize("recording", recordings())
-def test_a_recorded_exchange_comes_through_unchanged_with_the_right_counts(replayer, recording):
-    body = recording["body"].encode()
-    replayer.provider.reply(body, recording["status"], recording["content_type"])
-    url = f"{replayer.url}/u/{recording['provider']}{PATHS[recording['api']]}"
-    reply = replayer.http.post(url, json=recording["request"], headers=replayer.headers())
-    assert (reply.status_code, reply.headers["content-type"], reply.content) == (
-        recording["status"],
-        recording["content_type"],
-        body,
-    )
-
-    ours = {"max_tokens", "max_completion_tokens", "stream_options", "service_tier", "tools"}
-    sent = replayer.provider.last
-    assert {k: v for k, v in sent.items() if k not in ours} == {
-        k: v for k, v in recording["request"].items() if k not in ours
-    }
-    span = replayer.export("spans")[-1]
-    assert span["turn_id"] == reply.headers["x-tollbook-turn"]
-    assert counts(span["tokens"]) == expected_counts(recording)
-    assert span["model"] == (recording["expected"]["model"] or recording["request"]["model"])
 
 
 def user_key(service):

@@ -4,15 +4,16 @@ import json
 
 import pytest
 
+from tests.support import apis
+from tests.support.apis import API, GEMINI, RESPONSES
 from tests.support.service import CHAT, MESSAGES, request
-from tollbook.core.bound import Caching
-from tollbook.gateway.app import APIS
-from tollbook.providers.body import parse_object
+from tollbook.core.bound import Caching, Other
+from tollbook.providers.body import BadRequest
 
 
 def read(path, provider="openai", headers=None, **fields):
-    body = json.dumps(request(**fields)).encode()
-    return APIS[path](parse_object(body), len(body), provider, headers or {})
+    body = {RESPONSES: API["responses"], GEMINI: API["gemini"]}.get(path, API["chat"]).request()[1]
+    return apis.read(path, {name: value for name, value in (body | fields).items() if value is not None}, provider, headers)
 
 
 def saying(*blocks):
@@ -39,7 +40,7 @@ def test_the_cap_goes_where_that_provider_reads_it(provider, sent, upstream):
 
 def test_nothing_else_is_changed():
     body = b'{"model":"m","messages":[{"role":"user","content":"\xc3\xa9"}],"top_p":0.10000000000000000001,"seed":123456789012345678901,"x":{},"max_tokens":5}'
-    assert APIS[CHAT](parse_object(body), len(body), "local", {}).body(5, 0) == body
+    assert apis.read(CHAT, body, "local").body(5, 0) == body
 
 
 @pytest.mark.parametrize(("asked", "sent"), [(None, "default"), ("auto", "default"), ("flex", "flex")])
@@ -78,7 +79,20 @@ SERVER_TOOL = {"type": "tool_definition", "definition": {"type": "web_search_202
         (MESSAGES, {"tools": [{"type": "not_invented_yet_20300101"}]}, "not_invented_yet"),
         (MESSAGES, {"fallbacks": "default"}, "fallbacks"),
         (MESSAGES, {"mcp_servers": [{"url": "x"}]}, "mcp_servers"),
-        (MESSAGES, {"context_management": {"edits": [{"type": "compact_20260112"}]}}, "compact"),
+        (MESSAGES, {"context_management": {"edits": [{"type": "novel_20300101"}]}}, "novel"),
+        (MESSAGES, {"thread": {"type": "create"}, "tools": [SERVER_TOOL["definition"]]}, "thread"),
+        (CHAT, {"options": {"num_predict": 10**6}}, "options"),
+        (RESPONSES, {"n_predict": 10**6}, "n_predict"),
+        (RESPONSES, {"prompt": {"id": "pmpt_1"}}, "prompt"),
+        (RESPONSES, {"reasoning": {"mode": "pro"}}, "pro"),
+        (RESPONSES, {"reasoning": {"experimental": {"persistent": {"deadline": "24h"}}}}, "experimental"),
+        (RESPONSES, {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]}, "code_interpreter"),
+        (RESPONSES, {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "shell"),
+        (RESPONSES, {"tools": [{"type": "namespace", "tools": [{"type": "image_generation"}]}]}, "image_generation"),
+        (RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]}, "web_search"),
+        (GEMINI, {"tools": [{"googleSearch": {}}]}, "googleSearch"),
+        (GEMINI, {"tools": {"url_context": {}}}, "urlContext"),
+        (GEMINI, {"generationConfig": {"response_modalities": ["image"]}}, "image"),
         (MESSAGES, {"messages": saying({"type": "tool_addition", "tool": SERVER_TOOL})}, "web_search"),
     ],
 )
@@ -133,3 +147,69 @@ def test_an_image_is_bounded_by_its_ceiling_and_not_by_its_bytes():
 )
 def test_the_dearest_cache_write_is_found_wherever_it_is_asked_for(fields, caching):
     assert read(MESSAGES, **fields).ask.caching is caching
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (RESPONSES, {"input": saying({"type": "input_file", "file_id": "f"})}),
+        (RESPONSES, {"input": [{"type": "function_call_output", "output": [{"type": "input_file", "file_url": "x"}]}]}),
+        (RESPONSES, {"input": [{"id": "msg_1"}]}),
+        (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]}),
+        (RESPONSES, {"input": [{"type": "compaction", "encrypted_content": "x"}]}),
+        (RESPONSES, {"conversation": {"id": "conv_1"}}),
+        (GEMINI, {"cached_content": "cachedContents/1"}),
+        (GEMINI, {"continuationToken": "AAAA"}),
+        (GEMINI, {"contents": {"parts": {"file_data": {"file_uri": "x"}}}}),
+        (GEMINI, {"systemInstruction": {"parts": [{"inlineData": {"data": "AAAA"}}]}}),
+        (GEMINI, {"contents": [{"parts": [{"functionResponse": {"parts": [{"fileData": {}}]}}]}]}),
+    ],
+)
+def test_bytes_do_not_bound_what_the_provider_holds(path, fields):
+    assert read(path, **fields).ask.input_bound is None
+
+
+def test_a_field_that_is_only_added_leaves_the_callers_bytes_alone():
+    body = b'{ "model": "m",\n "input": "\\u00e9" }\n'
+    assert apis.read(RESPONSES, body, "local").body(70, 0) == body[:-2] + b',"max_output_tokens":70}'
+
+
+@pytest.mark.parametrize("name", ["generationConfig", "generation_config"])
+@pytest.mark.parametrize("cap", ["maxOutputTokens", "max_output_tokens"])
+def test_geminis_cap_is_found_and_lowered_in_either_spelling(name, cap):
+    asked = read(GEMINI, **{"generationConfig": None} | {name: {cap: 900, "candidate_count": 3}})
+    assert (asked.ask.cap, asked.ask.choices) == (900, 3)
+    assert json.loads(asked.body(70, 0))[name] == {"maxOutputTokens": 70, "candidateCount": 3}
+
+
+@pytest.mark.parametrize(
+    "fields", [{"generation_config": {}}, {"generationConfig": {"maxOutputTokens": 1, "max_output_tokens": 99}}]
+)
+def test_gemini_takes_no_field_in_both_spellings(fields):
+    with pytest.raises(BadRequest, match="duplicate key"):
+        read(GEMINI, **fields)
+
+
+def test_the_built_in_tools_of_responses_share_one_limit():
+    tools = [{"type": "web_search"}, {"type": "file_search"}, {"type": "function", "name": "f"}]
+    asked = read(RESPONSES, tools=tools, max_tool_calls=4)
+    assert (asked.ask.tool_uses, asked.ask.searches, asked.ask.file_searches) == ((4,), True, True)
+    assert json.loads(asked.body(50, 2))["max_tool_calls"] == 2
+    assert read(RESPONSES, "local", tools=tools).ask.unbounded  # nothing says that other servers obey it
+
+
+def test_advisors_fallbacks_and_compactions_are_more_work_with_a_bound():
+    advisor = {"type": "advisor_20260301", "name": "advisor", "model": "wise"}
+    asked = read(MESSAGES, tools=[advisor], fallbacks=[{"model": "spare", "max_tokens": 7}])
+    assert (asked.ask.others, asked.ask.unbounded) == ((Other("wise", 8192, advises=True), Other("spare", 7)), None)
+    assert json.loads(asked.body(50, 2))["tools"] == [advisor | {"max_tokens": 8192, "max_uses": 2}]
+    assert read(MESSAGES, context_management={"edits": [{"type": "compact_20260112"}]}).ask.others == (Other("house"),)
+
+
+@pytest.mark.parametrize(
+    ("pinned", "said", "sent", "dearer"),
+    [(None, None, None, True), ("global", None, "global", False), ("global", "us", "us", True), ("us", None, "us", True)],
+)
+def test_anthropics_region_is_pinned_only_by_the_operator(pinned, said, sent, dearer):
+    asked = apis.read(MESSAGES, request(inference_geo=said), "anthropic", region=pinned)
+    assert (json.loads(asked.body(5, 0)).get("inference_geo"), asked.ask.maybe_regional) == (sent, dearer)

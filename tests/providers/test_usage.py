@@ -6,16 +6,16 @@ import random
 import pytest
 from msgspec import structs
 
+from tests.support.apis import API, on_chat_apis, read
 from tests.support.provider import sse
-from tests.support.recordings import PATHS, counts, expected_counts, recordings
+from tests.support.recordings import counts, expected_counts, recordings
 from tests.support.service import CHAT, MESSAGES, request
 from tollbook.core.usage import Tokens
-from tollbook.gateway.app import APIS
 from tollbook.providers.sse import EventStream
 
 
 def meter_for(path, fields, provider="openai"):
-    return APIS[path](fields, len(json.dumps(fields)), provider, {}).meter(10**6)
+    return read(path, fields, provider).meter(10**6)
 
 
 def pieces(data, rng, largest):
@@ -29,7 +29,7 @@ def pieces(data, rng, largest):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize("recording", recordings())
 def test_recorded_replies(recording, newline, largest):
-    meter = meter_for(PATHS[recording["api"]], recording["request"], recording["provider"])
+    meter = meter_for(recording["path"], recording["request"], recording["provider"])
     body = recording["body"].replace("\n", newline).encode()
     if "event-stream" in recording["content_type"]:
         stream = EventStream(meter)
@@ -82,7 +82,7 @@ def test_usage_that_makes_no_sense_becomes_an_estimate(usage):
 
 def test_an_estimate_covers_a_long_stream_and_stays_under_the_cap():
     for cap, expected in [(10**6, 6000), (500, 500)]:
-        meter = APIS[CHAT](request(stream=True), 100, "openai", {}).meter(cap)
+        meter = read(CHAT, request(stream=True)).meter(cap)
         stream = EventStream(meter)
         for _ in range(3000):
             stream.feed(chunk({"content": "8 bytes."}))
@@ -141,3 +141,43 @@ def test_anthropic_lifetimes_and_region_come_from_the_first_event():
         True,
         "fast",
     )
+
+
+@on_chat_apis
+def test_tool_calls_are_found_and_the_end_is_held_back(api):
+    whole, events = api.reply(tools=[("f", {"a": 1}), ("f", {"a": 2})], tokens_in=7, cached=90, tokens_out=30)
+    path, body = api.request(stream=True, **({"stream_options": {"include_usage": True}} if api.name == "chat" else {}))
+    plain, streamed = meter_for(path, body), meter_for(path, body)
+    plain.read_body(json.dumps(whole).encode())
+    stream = EventStream(streamed)
+    assert (b"".join(map(stream.feed, events)), stream.finish()) == (b"".join(events[:-1]), events[-1])
+    for meter in (plain, streamed):
+        tokens = meter.usages()[0].tokens
+        assert (tokens.input, tokens.cache_read, tokens.output) == (7, 90, 30)
+        assert (meter.tool_calls, len(meter.awaits), meter.failed) == (2, 2, False)
+
+
+@on_chat_apis
+def test_a_broken_stream_is_estimated_from_its_text_counted_once(api):
+    _, events = api.reply(words=["8 bytes."] * 11)
+    meter = meter_for(*api.request(stream=True))
+    stream = EventStream(meter)
+    for event in [event for event in events if b"8 bytes." in event][:10]:
+        stream.feed(event)
+    assert meter.usages()[0].guessed_output == 20
+
+
+def test_a_gemini_stream_without_alt_sse_is_an_array():
+    _, events = API["gemini"].reply(tokens_in=7, tokens_out=30)
+    meter = meter_for(*API["gemini"].request())
+    meter.read_body(b"[%b]" % b",".join(event.removeprefix(b"data: ") for event in events))
+    assert meter.usages()[0].tokens == Tokens(7, output=30)
+
+
+@pytest.mark.parametrize(("model", "billed"), [("gemini-2.5-pro", 1), ("gemini-3-pro", 3)])
+def test_gemini_bills_a_grounded_prompt_or_each_query(model, billed):
+    whole, _ = API["gemini"].reply(model=model)
+    whole["candidates"][0]["groundingMetadata"] = {"webSearchQueries": ["a", "b", "c"]}
+    meter = meter_for(*API["gemini"].request())
+    meter.read_body(json.dumps(whole).encode())
+    assert meter.usages()[0].searches == billed

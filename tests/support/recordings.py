@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "recordings"
-PATHS = {"openai-chat": "/v1/chat/completions", "anthropic-messages": "/v1/messages"}
 
 
 def recordings():
     found = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
-    cases = [pytest.param(each, id=name) for name, each in found.items() if each["api"] in PATHS]
+    cases = [pytest.param(each, id=name) for name, each in found.items()]
     return cases or [pytest.param(None, marks=pytest.mark.skip(reason="../shared/data/recordings is absent"))]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tollbook.cli import accounts, conform, credit, keys, operate, reports, run
+from tollbook.cli import accounts, conform, connect, credit, doctor, keys, operate, prices, reports, run
 from tollbook.cli.common import HomeOption, TenantOption, chosen, new_app
 from tollbook.errors import TollbookError
 
@@ -16,6 +16,9 @@ app.add_typer(reports.app)
 app.add_typer(keys.app, name="key")
 app.add_typer(accounts.app, name="account")
 app.add_typer(credit.app, name="credit")
+app.add_typer(connect.app)
+app.add_typer(prices.app, name="prices")
+app.add_typer(doctor.app)
 app.add_typer(operate.app)
 app.add_typer(conform.app, name="conform")
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from tollbook.config.reader import SettingError, require
 from tollbook.core.instants import SECOND
 from tollbook.core.price import Price
-from tollbook.core.rates import RATE_NAMES
+from tollbook.core.rates import RATE_NAMES, STANDARD
 from tollbook.core.terms import DEFAULT, Model, Plan, Tenant, Terms, TurnClass
 from tollbook.core.windows import Limit
 
@@ -86,7 +86,10 @@ def _check_gateway_price(price: Price, class_name: str, rules: TurnClass, *path:
 
 
 def _check_model(terms: Terms, model: Model, *path: str) -> None:
-    _check_known(model.upstream, terms.vendors, *path, "upstream")
+    for upstream in model.upstream:
+        _check_known(upstream, terms.vendors, *path, "upstream")
+    require(len({*model.upstream}) == len(model.upstream), "an upstream is listed twice", *path, "upstream")
+    require(STANDARD not in model.tiers, "the standard tier is the model's own rates", *path, "tiers")
     has_rates = any(getattr(model, name) is not None for name in RATE_NAMES)
     require(
         model.upstream or not (has_rates or model.rates_from), "rates need the upstream they hold at", *path

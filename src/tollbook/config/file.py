@@ -1,21 +1,18 @@
 """The shape of `tollbook.toml`. The terms go into the ledger; the rest belongs to one node."""
 
 import tomllib
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import Meta, Struct, field
 
 from tollbook.config.checks import check_terms
 from tollbook.config.pulse_checks import check_pulse_terms
 from tollbook.config.reader import SettingError, line_of, parse_toml, read
-from tollbook.core.instants import DAY, MINUTE
-from tollbook.core.money import ZERO
-from tollbook.core.terms import DEFAULT, Count, Fx, Group, Model, Plan, Pool, Tenant, Terms, TurnClass, Vendor
+from tollbook.config.upstreams import Upstream, complete_upstreams
+from tollbook.core.instants import DAY
+from tollbook.core.terms import DEFAULT, Count, Fx, Group, Model, Plan, Pool, Tenant, Terms, TurnClass
 from tollbook.errors import TollbookError
-
-STAND_IN_URL = "builtin:stand-in"
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
@@ -30,22 +27,6 @@ class Server(Struct, frozen=True):
     tls_key: str | None = None
     pulse_client_ca: str | None = None  # with it, Pulse asks every gateway for a certificate
     audit_retention_ms: int = field(default=30 * DAY, name="audit_retention")
-
-
-class Upstream(Struct, frozen=True):
-    url: str = ""
-    key_env: str | None = None
-    provider: str = ""
-    discount: Decimal = ZERO
-    timeout_ms: int = field(default=10 * MINUTE, name="timeout")  # the longest silence
-    auth_header: str | None = None
-    query: dict[str, str] = {}
-
-
-_USUAL_UPSTREAMS = {
-    "openai": Upstream("https://api.openai.com", "OPENAI_API_KEY", "openai"),
-    "anthropic": Upstream("https://api.anthropic.com", "ANTHROPIC_API_KEY", "anthropic"),
-}
 
 
 class _File(Struct):
@@ -97,8 +78,7 @@ def _assemble(file: _File) -> Config:
         raise SettingError("the default tenant's settings go at the top of the file", "tenants", DEFAULT)
     if (file.server.tls_cert is None) != (file.server.tls_key is None):
         raise SettingError("set both tls_cert and tls_key, or neither", "server")
-    upstreams = {name: _complete(name, upstream) for name, upstream in file.upstreams.items()}
-    upstreams |= {name: usual for name, usual in _USUAL_UPSTREAMS.items() if name not in upstreams}
+    upstreams = complete_upstreams(file.upstreams)
     terms = Terms(
         currency=file.currency,
         timezone=file.timezone,
@@ -106,29 +86,10 @@ def _assemble(file: _File) -> Config:
         | file.tenants,
         plans=file.plans,
         classes={DEFAULT: TurnClass()} | file.classes,
-        vendors={name: Vendor(upstream.provider, upstream.discount) for name, upstream in upstreams.items()},
+        vendors={name: upstream.vendor for name, upstream in upstreams.items()},
         models=file.models,
         fx=file.fx,
     )
     check_terms(terms)
     check_pulse_terms(terms)
     return Config(terms, file.server, upstreams, file.database)
-
-
-def _complete(name: str, upstream: Upstream) -> Upstream:
-    """A provider's usual key goes only to its usual address, unless `key_env` says otherwise."""
-    upstream = structs.replace(upstream, provider=upstream.provider or name)
-    usual = _USUAL_UPSTREAMS.get(upstream.provider)
-    if usual and upstream.url.rstrip("/").removesuffix("/v1") in ("", usual.url):
-        upstream = structs.replace(upstream, url=usual.url, key_env=upstream.key_env or usual.key_env)
-    if upstream.url != STAND_IN_URL and not upstream.url.startswith(("http://", "https://")):
-        raise SettingError("expected a URL that starts with https:// or http://", "upstreams", name, "url")
-    if upstream.key_env and not upstream.key_env.isidentifier():
-        raise SettingError(
-            "expected the name of an environment variable, not a key", "upstreams", name, "key_env"
-        )
-    if upstream.discount >= 1:
-        raise SettingError(
-            'expected a fraction below 1, such as "0.1" for 10% off', "upstreams", name, "discount"
-        )
-    return upstream

@@ -1,25 +1,26 @@
 """Admitting one provider call: bound it, cap it, fit it to the money, and hold its worst case."""
 
-from fnmatch import fnmatchcase
+from decimal import Decimal
 
 from msgspec import Struct
 
-from tollbook.core import life, limits, reservation
+from tollbook.core import bindings, joining, life, limits, reservation, stored
 from tollbook.core.account import Account
 from tollbook.core.books import Books, Wait
 from tollbook.core.bound import Ask, Bound, bound_call
 from tollbook.core.fit import Budget
-from tollbook.core.instants import DAY
-from tollbook.core.lapse import current_or_new_account, end_if_done
+from tollbook.core.joining import NO_CLUES, Clues, Replay
+from tollbook.core.lapse import REPEAT_WINDOW, current_or_new_account, end_if_done
 from tollbook.core.money import ZERO
+from tollbook.core.permit import check_permitted, no_account
 from tollbook.core.rates import Card
 from tollbook.core.refusal import Cause, Refusal
 from tollbook.core.sizing import Size, busy, fit, line_to_join
 from tollbook.core.terms import DEFAULT, TurnClass
-from tollbook.core.turn import NO_LABELS, Binding, Breach, Hold, Labels, Route, Turn
+from tollbook.core.turn import NO_LABELS, Breach, Ending, Hold, Labels, Route, Turn
 
-IDEMPOTENCY_WINDOW = DAY
 REASONING_FLOOR = 1024  # the least that providers let a model think
+_TRY_AGAIN = (Cause.BUSY, Cause.ACCOUNT_VELOCITY, Cause.GROUP_VELOCITY)
 
 
 class Admission(Struct, gc=False):
@@ -30,16 +31,19 @@ class Admission(Struct, gc=False):
     cap: int
     most_uses: int
     cut_by: str | None  # the limit that lowered the cap
+    upstreams: list[str]  # those that the hold covers, in the order to try them
+    held: Decimal  # the most that the call can cost
 
 
 class Recount(Struct):
     """The bound does not fit. Ask the provider how large the input really is, and try again."""
 
 
-class Replay(Struct):
-    """The idempotency key belongs to another turn."""
+class _Way(Struct, gc=False):
+    """One upstream that could serve the call."""
 
-    turn_id: str
+    card: Card
+    bound: Bound
 
 
 class AdmitCall(Struct, gc=False):
@@ -50,82 +54,109 @@ class AdmitCall(Struct, gc=False):
     submitted_at: int
     turn_class: str = DEFAULT
     labels: Labels = NO_LABELS  # `task` names a turn that several calls share
-    ends_turn: bool = True
+    ends_turn: bool = True  # whatever the reply
     can_recount: bool = False
     abandoned: bool = False  # its caller hung up while it waited
+    clues: Clues = NO_CLUES
+    failover: tuple[tuple[str, Ask], ...] = ()  # further upstreams, and the request as each would read it
 
     def decide(self, books: Books, now: int) -> Admission | Refusal | Wait | Recount | Replay:
         account = current_or_new_account(books, self.account, now)
-        key = self.labels.idempotency_key
-        if key and (bound := books.bindings.get(self.account, f"key:{key}")) and now < bound.forget_at:
-            return Replay(bound.turn_id)
+        found = joining.find_turn(books, self.account, self.labels, self.clues, now)
+        if isinstance(found, Replay):
+            return found
+        if (
+            found
+            and account
+            and found.started_at is not None
+            and not self._may_join(books, account, found, now)
+        ):
+            found.closing = True
+            end_if_done(books, account, found, now)
+            return self.decide(books, now)
 
-        turn = self._joined_turn(books, account, now) if account and self.labels.task else None
-        turn = turn or Turn(
-            self.id,
-            self.account,
-            self.turn_class,
-            books.snapshot.version,
-            self.submitted_at,
-            labels=self.labels,
-        )
-        answer = self._admit(books, account, turn, now)
+        if found and found.started_at is not None:
+            turn = found
+        else:  # a turn that was told to try again has pinned nothing, and keeps only its identity
+            first = found or self
+            version = books.snapshot.version
+            turn = Turn(
+                first.id, self.account, self.turn_class, version, first.submitted_at, labels=self.labels
+            )
+        answer = self._admit(books, account, turn, now) if account else no_account(self.account)
         if isinstance(answer, Wait | Recount):
             return answer
+        if key := self.labels.idempotency_key:
+            turn.keyed = True
+            bindings.bind_key(books, turn, key, now)
         if isinstance(answer, Refusal):
-            if answer.cause is Cause.BUSY and turn.started_at is not None and not self.ends_turn:
-                answer.turn_id = turn.id  # only this call gave up: its turn goes on
-                return answer
-            life.stop(books, account, turn, answer, now)
-        if key:
-            books.bindings.put(Binding(turn.id, now + IDEMPOTENCY_WINDOW), self.account, f"key:{key}")
+            self._refuse(books, account, turn, answer, now)
+            if found and turn.ended_at is not None:
+                books.open_turns.drop(self.account, turn.id)
         return answer
 
-    def _joined_turn(self, books: Books, account: Account, now: int) -> Turn | None:
-        name = self.labels.task or ""
-        bound = books.bindings.get(account.id, f"turn:{name}")
-        turn = books.open_turns.get(account.id, bound.turn_id if bound else name)
-        if turn is None or turn.closing or turn.metered:
-            return None
+    def _may_join(self, books: Books, account: Account, turn: Turn, now: int) -> bool:
+        """A turn keeps its price when the terms change, but must not be a way round a new limit."""
         plan = books.snapshot.terms.plans.get(account.plan)
         gate = plan and (plan.allowance == "unlimited", plan.gate == "shadow", account.groups)
-        if gate != (turn.unlimited, turn.shadow, turn.groups) or turn.turn_class != self.turn_class:
-            # A turn keeps its price when the terms change, but must not be a way round a new limit.
-            turn.closing = True
-            end_if_done(books, account, turn, now)
-            return None
-        return turn
+        return (
+            gate == (turn.unlimited, turn.shadow, turn.groups)
+            and turn.turn_class == self.turn_class
+            and (
+                turn.terms_version == books.snapshot.version
+                or books.pinned(turn).card(self.upstream, self.ask.model, now) is not None
+            )
+        )
+
+    def _refuse(self, books: Books, account: Account | None, turn: Turn, refusal: Refusal, now: int) -> None:
+        """After a 429, only this call has given up, if its turn has begun or a repeat could be recognised."""
+        names = joining.names_of(self.labels, self.clues)
+        resumable = turn.started_at is not None or self.clues.body or self.labels.idempotency_key
+        if not (account and resumable and refusal.cause in _TRY_AGAIN) or self.ends_turn:
+            life.stop(books, account, turn, refusal, now)
+            bindings.keep_record(books, turn)
+            return
+        refusal.turn_id, repeat_by = turn.id, (refusal.resets_at or now) + REPEAT_WINDOW
+        if turn.started_at is None:
+            turn.ending, turn.refusal, turn.stop_reason = Ending.STOPPED, refusal.cause, refusal.cause.value
+            turn.idle_at = repeat_by
+            self._bind_task(books, turn, now)
+        turn.idle_at = max(turn.idle_at, repeat_by)
+        bindings.expect(books, turn, names, now)
+        life.keep_open(books, account, turn)
 
     def _admit(
-        self, books: Books, account: Account | None, turn: Turn, now: int
+        self, books: Books, account: Account, turn: Turn, now: int
     ) -> Admission | Refusal | Wait | Recount:
-        if account is None:
-            name = self.account.partition("/")[2]
-            return Refusal(Cause.NO_ACCOUNT, f"There is no account {name}. Create it, or set default_plan.")
-        if refusal := self._check_account(books, account, turn, now):
+        if refusal := self._check_price(books, account, turn, now) or check_permitted(
+            books, account, self.ask
+        ):
             return refusal
-        snapshot = books.pinned(turn)
-        rules = snapshot.turn_class(turn.turn_class)
-        card = snapshot.card(self.upstream, self.ask.model, turn.started_at or now)
-        if card is None or self.ask.tier not in card.tiers:
-            tier = f" at the tier {self.ask.tier!r}" if card else ""
-            return Refusal(Cause.UNBOUNDED, f"The model {self.ask.model} has no rates{tier}.")
+        rules = books.pinned(turn).turn_class(turn.turn_class)
+        ways = self._ways(books, turn, now)
+        if isinstance(ways, Refusal):
+            return ways
+        card, bound = ways[0].card, ways[0].bound
+        if self.can_recount and self.ask.input_guess > rules.max_context:
+            return Recount()
         if refusal := self._check_envelope(turn, rules, now):
             return refusal
 
-        bound = bound_call(card, self.ask)
         cap = self.ask.cap if self.ask.cap is not None else min(rules.default_output, card.context or 10**9)
         cap = min(cap, rules.max_output, card.max_output or cap)
-        wanted = Size(cap, max(bound.tool_uses, default=0))
-        size = self._check_money(books, account, turn, rules, bound, wanted, now)
-        if not isinstance(size, Size):
-            if not turn.shadow:
-                return size
-            turn.would_refuse = size.cause if isinstance(size, Refusal) else turn.would_refuse
-            size = wanted
-        return self._hold(books, account, turn, rules, card, bound, wanted if turn.shadow else size, now)
+        size = wanted = Size(cap, max(bound.tool_uses, default=0))
+        budget = Budget(turn, limits.gauges(books, account, turn.groups, turn.unlimited, now), rules.max_cost)
+        fitted = self._check_money(books, account, budget, rules, bound, wanted, now)
+        if turn.shadow:
+            turn.would_refuse = fitted.cause if isinstance(fitted, Refusal) else turn.would_refuse
+        elif isinstance(fitted, Size):
+            size = fitted
+            ways[1:] = [way for way in ways[1:] if _covers(budget, way.bound, bound, size)]
+        else:
+            return fitted
+        return self._hold(books, account, turn, rules, ways, size, now)
 
-    def _check_account(self, books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:
+    def _check_price(self, books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:
         plan = books.snapshot.terms.plans.get(account.plan)
         if plan is None:
             return Refusal(Cause.NO_PRICE, f"The plan {account.plan} of account {account.name} is gone.")
@@ -138,19 +169,27 @@ class AdmitCall(Struct, gc=False):
                 return Refusal(Cause.NO_PRICE, message)
             life.pin_terms(books, account, turn, price, now)
             turn.shadow = plan.gate == "shadow"
-        if account.barred:
-            return Refusal(Cause.BARRED, f"The account {account.name} is barred.")
-        lists = [
-            plan.models,
-            *[group.models for _, _, group in limits.groups_of(books, account, turn.groups)],
-        ]
-        for allowed in lists:
-            if allowed is not None and not any(fnmatchcase(self.ask.model, pattern) for pattern in allowed):
-                message = (
-                    f"Account {account.name} may not use {self.ask.model}. Allowed: {', '.join(allowed)}."
-                )
-                return Refusal(Cause.MODEL_NOT_ALLOWED, message)
         return None
+
+    def _ways(self, books: Books, turn: Turn, now: int) -> list[_Way] | Refusal:
+        """The upstreams that have rates for all that the call names."""
+        snapshot, at = books.pinned(turn), turn.started_at or now
+        candidates = [(self.upstream, self.ask), *self.failover]
+        if self.failover and self.ask.refers_to:  # only the upstream that stores a response can continue it
+            keepers = {found.upstream for found in stored.referred_to(books, self.ask)}
+            candidates = [each for each in candidates if each[0] in keepers] or candidates
+        ways, lacking = [], ""
+        for upstream, ask in candidates:
+            cards = []
+            for model, tier in [(ask.model, ask.tier), *[(other.model, other.tier) for other in ask.others]]:
+                card = snapshot.card(upstream, model, at)
+                if card is None or tier not in card.tiers:
+                    lacking = f"The model {model} has no rates{f' at the tier {tier!r}' if card else ''}."
+                    break
+                cards.append(card)
+            else:
+                ways.append(_Way(cards[0], bound_call(cards[0], stored.with_context(books, ask), cards[1:])))
+        return ways or Refusal(Cause.UNBOUNDED, lacking)
 
     def _check_envelope(self, turn: Turn, rules: TurnClass, now: int) -> Refusal | None:
         """Only output can be cut down to the envelope; past any other part of it, the call is refused."""
@@ -172,14 +211,19 @@ class AdmitCall(Struct, gc=False):
         self,
         books: Books,
         account: Account,
-        turn: Turn,
+        budget: Budget,
         rules: TurnClass,
         bound: Bound,
         size: Size,
         now: int,
     ) -> Size | Refusal | Wait | Recount:
-        budget = Budget(turn, limits.gauges(books, account, turn.groups, turn.unlimited, now), rules.max_cost)
+        turn = budget.turn
+        may_recount = self.can_recount and not turn.shadow
         if bound.unbounded:
+            if (
+                may_recount and not budget.unlimited
+            ):  # a count stands in for a context window that is not known
+                return Recount()
             if rules.unbounded_hold is None and not budget.unlimited:
                 message = (
                     f"The cost of {bound.unbounded} has no upper bound, so it cannot run under a spending limit. "
@@ -195,9 +239,9 @@ class AdmitCall(Struct, gc=False):
 
         blocker = budget.blocker(cost)
         if blocker is not None:
-            if self.can_recount and not turn.shadow:
+            if may_recount:
                 return Recount()
-            floor = rules.min_output + (REASONING_FLOOR if self.ask.reasons else 0)
+            floor = max(self.ask.least_cap, rules.min_output + (REASONING_FLOOR if self.ask.reasons else 0))
             fitted = fit(books, account, budget, bound, size, floor)
             if isinstance(fitted, Refusal):
                 return fitted
@@ -207,7 +251,7 @@ class AdmitCall(Struct, gc=False):
         if owner is None and not self.abandoned:
             return size
         if now < self.submitted_at + rules.wait_ms and owner and not self.abandoned:
-            return Wait(owner, self.submitted_at + rules.wait_ms)
+            return Recount() if may_recount else Wait(owner, self.submitted_at + rules.wait_ms)
         return busy(books, account, budget, owner)
 
     def _hold(
@@ -216,30 +260,46 @@ class AdmitCall(Struct, gc=False):
         account: Account,
         turn: Turn,
         rules: TurnClass,
-        card: Card,
-        bound: Bound,
+        ways: list[_Way],
         size: Size,
         now: int,
     ) -> Admission:
+        names = joining.names_of(self.labels, self.clues)
         if turn.started_at is None:
             life.admit(books, account, turn, now)
-            if self.labels.task and not self.ends_turn:
-                lifetime = rules.max_runtime_ms + rules.validity_ms + rules.idle_ms
-                books.bindings.put(Binding(turn.id, now + lifetime), account.id, f"turn:{self.labels.task}")
+            self._bind_task(books, turn, now)
+        else:
+            joining.join(turn, names, self.clues)
+        turn.named |= self.labels.task is not None
+        turn.closing, turn.idle_at = self.ends_turn, now + rules.idle_ms
+        if self.clues.body and not (turn.closing or turn.named):
+            bindings.bind(books, turn, bindings.request_body(self.clues.body), now)
         cut_by = size.cut_by
         if (self.ask.cap or 0) > rules.max_output:
             turn.breach = Breach("max_output", "truncate")
             cut_by = cut_by or "max_output"
-        if (
-            card.listed_currency != books.snapshot.terms.currency
-            and card.listed_currency not in turn.currencies
-        ):
+        card = ways[0].card
+        if card.listed_currency not in (books.snapshot.terms.currency, *turn.currencies):
             turn.currencies.append(card.listed_currency)
-        turn.closing = self.ends_turn
-        turn.idle_at = now + rules.idle_ms
 
         route = Route(card.upstream, card.provider, self.ask.model, card.lane)
-        hold = Hold(now, now + rules.validity_ms, bound.cost(size.cap, size.uses), ZERO, route, bound.if_lost)
+        cost = max([way.bound.cost(size.cap, size.uses) for way in ways])
+        hold = Hold(now, now + rules.validity_ms, cost, ZERO, route, ways[0].bound.if_lost, names)
         reservation.place_hold(books, account, turn, self.id, hold)
         life.keep_open(books, account, turn)
-        return Admission(turn.id, rules, turn.started_at or now, hold.expires_at, size.cap, size.uses, cut_by)
+        upstreams = [way.card.upstream for way in ways]
+        started_at = turn.started_at or now
+        return Admission(
+            turn.id, rules, started_at, hold.expires_at, size.cap, size.uses, cut_by, upstreams, cost
+        )
+
+    def _bind_task(self, books: Books, turn: Turn, now: int) -> None:
+        if self.labels.task and not self.ends_turn:
+            bindings.bind(books, turn, bindings.task(self.labels.task), now)
+
+
+def _covers(budget: Budget, spare: Bound, first: Bound, size: Size) -> bool:
+    """A spare upstream never lowers a cap or makes a call wait: if its worst case does not fit, it is left out."""
+    if spare.unbounded and not (first.unbounded or budget.unlimited):
+        return False
+    return budget.blocker(spare.cost(size.cap, size.uses)) is None

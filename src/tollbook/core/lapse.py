@@ -1,17 +1,20 @@
 """What time does to an account. Every command starts here, so none sees an overdue hold or an expired lot."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
-from tollbook.core import funds, life, reservation
+from tollbook.core import bindings, funds, life, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE
 from tollbook.core.entries import Span
-from tollbook.core.instants import DAY, NEVER
+from tollbook.core.instants import DAY, MINUTE, NEVER
 from tollbook.core.turn import Ending, Turn
 from tollbook.core.usage import Tokens
 
 LATE_WINDOW = DAY  # how long the usage of a lost call is still taken
+REPEAT_WINDOW = MINUTE  # how long a turn waits for a failed call to be sent again
 _SWEPT_AT_ONCE = 200
 
 
@@ -63,8 +66,10 @@ def _lapse_grant(books: Books, account: Account, turn: Turn, now: int) -> None:
 
 def lose_calls(books: Books, account: Account, turn: Turn, now: int, overdue_at: int) -> None:
     """Release the calls whose holds have run out. Nobody knows what they cost, so nobody is charged."""
-    for call_id in [call_id for call_id, hold in turn.holds.items() if hold.expires_at <= overdue_at]:
-        hold = reservation.lift_hold(books, account, turn, call_id)
+    for call_id, hold in list(turn.holds.items()):
+        if hold.expires_at > (now if hold.deferred else overdue_at):
+            continue
+        reservation.lift_hold(books, account, turn, call_id)
         span = Span(call_id, turn, hold.started_at, now, hold.route, "lost", UNKNOWN_INFERENCE, Tokens())
         life.add_span(books, turn, span)
         reservation.count_unbilled(books, account, turn, hold.if_lost, now)
@@ -72,10 +77,33 @@ def lose_calls(books: Books, account: Account, turn: Turn, now: int, overdue_at:
         turn.lost.append(call_id)
         if hold.route and hold.route not in turn.routes:
             turn.routes.append(hold.route)
-        if turn.ending is not Ending.STOPPED:
-            turn.ending = Ending.SYSTEM_FAILED
+        if not hold.repeated:
+            go_on(books, turn, Ending.SYSTEM_FAILED, now, repeats=hold.names)
     reservation.settle(books, account, turn, now)
     end_if_done(books, account, turn, now)
+
+
+def go_on(
+    books: Books,
+    turn: Turn,
+    ending: Ending,
+    now: int,
+    tool_calls: Sequence[str] = (),
+    repeats: Sequence[str] = (),
+) -> None:
+    """A call is over. Its turn stays open if it has a name, or if a later call could be known as its own."""
+    if turn.ending is not Ending.STOPPED:
+        turn.ending = ending
+    if turn.closing:
+        return
+    if tool_calls or repeats:
+        bindings.expect(books, turn, [*map(bindings.tool_call, tool_calls), *repeats], now)
+    if turn.named or tool_calls:
+        turn.idle_at = now + books.pinned(turn).turn_class(turn.turn_class).idle_ms
+    elif repeats:
+        turn.idle_at = now + REPEAT_WINDOW
+    else:
+        turn.closing = True
 
 
 def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
@@ -85,6 +113,9 @@ def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
     if turn.lost:
         turn.forget_at = now + LATE_WINDOW
     life.end(books, account, turn, now)
+    if turn.started_at is None:  # it was told to try again, and never did
+        books.open_turns.drop(account.id, turn.id)
+    bindings.keep_record(books, turn)
 
 
 class Sweep(Struct):

@@ -17,9 +17,12 @@ RATE_NAMES = (
     "output",
     "reasoning",
     "audio_input",
+    "audio_cache_read",
     "audio_output",
     "search",
+    "file_search",
 )
+FEES = ("search", "file_search")
 
 # Rates as they are published, by the names above: for a million tokens, or a thousand searches.
 Listed = Mapping[str, Decimal]
@@ -45,12 +48,14 @@ class Rates(Struct, frozen=True):
     output: Decimal
     reasoning: Decimal
     audio_input: Decimal | None
+    audio_cache_read: Decimal | None
     audio_output: Decimal | None
     search: Decimal | None
+    file_search: Decimal | None
 
     @classmethod
     def complete(cls, listed: Listed, factor: Decimal) -> "Rates":
-        each = {name: (rate * factor).scaleb(-3 if name == "search" else -6) for name, rate in listed.items()}
+        each = {name: (rate * factor).scaleb(-3 if name in FEES else -6) for name, rate in listed.items()}
         base, write = each["input"], each.get("cache_write")
         # Both providers that sell a long cache lifetime ask twice the input rate for it.
         long_write = base if write is None else max(write, 2 * base)
@@ -62,19 +67,28 @@ class Rates(Struct, frozen=True):
             output=each["output"],
             reasoning=each.get("reasoning", each["output"]),
             audio_input=each.get("audio_input"),
+            audio_cache_read=each.get("audio_cache_read", each.get("audio_input")),
             audio_output=each.get("audio_output"),
             search=each.get("search"),
+            file_search=each.get("file_search"),
         )
+
+    def listed(self) -> Listed:
+        """Back in the units that they are published in."""
+        known = {name: rate for name in RATE_NAMES if (rate := getattr(self, name)) is not None}
+        return {name: rate.scaleb(3 if name in FEES else 6) for name, rate in known.items()}
 
 
 class Card(Struct, frozen=True):
     """One model at one upstream, in the ledger's currency."""
 
     id: str
+    name: str  # what the upstream calls it
     upstream: str
     provider: str
     tiers: Mapping[str, tuple[tuple[int, Rates], ...]]  # steps, from the lowest
     listed_currency: str
+    exchange_rate: Decimal
     lane: Lane
     context: int | None
     max_output: int | None

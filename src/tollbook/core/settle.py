@@ -4,12 +4,12 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from tollbook.core import life, reservation
+from tollbook.core import life, reservation, stored
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, Cost, add_cost, summed
 from tollbook.core.entries import Span, SpanStatus
-from tollbook.core.lapse import current_account, end_if_done
+from tollbook.core.lapse import current_account, end_if_done, go_on
 from tollbook.core.money import ZERO
 from tollbook.core.turn import Breach, Ending, Route, Turn
 from tollbook.core.usage import Tokens, Usage, rate
@@ -30,6 +30,7 @@ class Attempt(Struct, gc=False):
     usages: list[Usage] = []  # the requested model's comes first
     response_id: str | None = None
     tool_calls: int = 0
+    upstream: str | None = None  # if not the one that the call names
 
 
 class SettleCall(Struct, gc=False):
@@ -43,8 +44,15 @@ class SettleCall(Struct, gc=False):
     attempts: list[Attempt]
     ending: Ending
     stop_reason: str | None = None  # the limit that cut the answer short
+    awaits: list[str] = []  # the tool calls that the caller is to answer
+    repeatable: bool = False  # the caller may well send it again
+    stored: list[str] = []  # the ids of what the provider keeps of it
 
     def decide(self, books: Books, now: int) -> None:
+        if self.stored:
+            last = self.attempts[-1]
+            keeper = last.upstream or self.upstream
+            stored.claim(books, self.account, self.turn_id, keeper, self.stored, last.usages, now)
         turn = books.open_turns.get(self.account, self.turn_id)
         if turn and (hold := turn.holds.get(self.id)) and hold.expires_at <= now:
             hold.expires_at = now + 1  # overdue, but here is its usage: it is not lost
@@ -58,6 +66,7 @@ class SettleCall(Struct, gc=False):
             self._meter(books, account, turn, turn, hold.if_lost, now)
             turn.attempts += len(self.attempts)
         elif self.id in turn.lost:
+            hold = None
             turn.lost.remove(self.id)
             late = turn if turn.ended_at is None else life.late_work(turn)
             self._meter(books, account, turn, late, None, now)
@@ -67,11 +76,9 @@ class SettleCall(Struct, gc=False):
                 return
         else:
             return
-        if turn.ending is not Ending.STOPPED:
-            turn.ending = self.ending
+        if not (hold and hold.repeated):
+            go_on(books, turn, self.ending, now, self.awaits, hold.names if hold and self.repeatable else ())
         turn.stop_reason = turn.stop_reason or self.stop_reason
-        if not turn.closing:
-            turn.idle_at = now + books.pinned(turn).turn_class(turn.turn_class).idle_ms
         reservation.settle(books, account, turn, now)
         end_if_done(books, account, turn, now)
 
@@ -80,10 +87,10 @@ class SettleCall(Struct, gc=False):
     ) -> None:
         """Write a span for each attempt. `if_lost` is `None` when the call has already lapsed as lost."""
         snapshot, admitted_at = books.pinned(turn), turn.started_at or now
-        card = snapshot.card(self.upstream, self.model, admitted_at)
-        if card is None:
-            raise BrokenInvariant(f"call {self.id} was admitted without rates")
         for number, attempt in enumerate(self.attempts, 1):
+            card = snapshot.card(attempt.upstream or self.upstream, self.model, admitted_at)
+            if card is None:
+                raise BrokenInvariant(f"call {self.id} was admitted without rates")
             cost: Cost = {}
             tokens = None
             routes = []
@@ -128,9 +135,13 @@ class RenewCalls(Struct):
 
     calls: list[tuple[str, str, str]]
 
+    @property
+    def accounts(self) -> list[str]:
+        return [account for account, _, _ in self.calls]
+
     def decide(self, books: Books, now: int) -> None:
         for account_id, turn_id, call_id in self.calls:
             turn = books.open_turns.get(account_id, turn_id)
-            if turn and (hold := turn.holds.get(call_id)):
+            if turn and (hold := turn.holds.get(call_id)) and not hold.deferred:
                 hold.expires_at = now + books.pinned(turn).turn_class(turn.turn_class).validity_ms
                 books.open_turns.put(turn, account_id, turn_id)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tollbook.core.instants import MINUTE
 from tollbook.core.money import ONE
-from tollbook.core.rates import RATE_NAMES, STANDARD, Card, Listed, Listing, Rates
+from tollbook.core.rates import FEES, RATE_NAMES, STANDARD, Card, Listed, Listing, Rates
 from tollbook.core.terms import Model, Plan, Terms, TurnClass
 
 Catalogue = Callable[[str, str, int], Listing | None]  # provider, model, instant
@@ -42,13 +42,15 @@ class Snapshot:
         if vendor is None:
             return None
         entry = self.terms.models.get(model, _NO_ENTRY)
-        if entry.upstream not in (None, upstream):
+        if entry.upstream and upstream not in entry.upstream:
             entry = _NO_ENTRY
         own = {name: rate for name in RATE_NAMES if (rate := getattr(entry, name)) is not None}
-        listing = self._catalogue(vendor.provider, entry.rates_from or model, at)
+        alias = vendor.aliases.get(model, model)
+        listing = self._catalogue(vendor.provider, entry.rates_from or alias, at)
+        factor = (ONE - vendor.discount) * (ONE + vendor.surcharge)
 
         def negotiated(listed: Listed) -> Listed:
-            return {name: rate * (ONE - vendor.discount) for name, rate in listed.items()} | own
+            return {name: rate * factor for name, rate in listed.items()} | own
 
         if "input" in own and not entry.rates_from:
             known = listing or Listing(model, {})
@@ -56,19 +58,25 @@ class Snapshot:
         exchange = self._exchange_rate(entry.currency)
         if listing is None or exchange is None:
             return None
-        tiers = {
-            tier: tuple(
-                (above, Rates.complete(negotiated(steps[above]), exchange)) for above in sorted(steps)
-            )
+        listed = {
+            tier: {above: negotiated(rates) for above, rates in steps.items()}
             for tier, steps in listing.tiers.items()
             if tier == STANDARD or not own  # rates written here say nothing of the other tiers
         }
+        for tier, multiple in entry.tiers.items():
+            listed[tier] = {above: _times(rates, multiple) for above, rates in listed[STANDARD].items()}
+        tiers = {
+            tier: tuple((above, Rates.complete(steps[above], exchange)) for above in sorted(steps))
+            for tier, steps in listed.items()
+        }
         return Card(
             id=listing.id,
+            name=alias,
             upstream=upstream,
             provider=vendor.provider,
             tiers=tiers,
             listed_currency=entry.currency,
+            exchange_rate=exchange,
             lane=entry.lane,
             context=entry.context or listing.context,
             max_output=entry.max_output,
@@ -82,6 +90,11 @@ class Snapshot:
             return ONE
         fx = self.terms.fx.get(currency)
         return fx.rate if fx else None
+
+
+def _times(rates: Listed, multiple: Decimal) -> Listed:
+    """A tier changes the price of tokens, and leaves fees as they are."""
+    return {name: rate if name in FEES else rate * multiple for name, rate in rates.items()}
 
 
 def next_plan_versions(previous: Snapshot | None, terms: Terms) -> dict[str, int]:

@@ -124,7 +124,7 @@ class Tenant(Struct, frozen=True):
 class Model(Struct, frozen=True):
     """A model that the catalogue lacks, or negotiated rates. Token rates are for a million tokens."""
 
-    upstream: str | None = None
+    upstream: tuple[str, ...] = ()  # in the order of failover
     rates_from: str | None = None
     input: Decimal | None = None
     cache_read: Decimal | None = None
@@ -133,8 +133,11 @@ class Model(Struct, frozen=True):
     output: Decimal | None = None
     reasoning: Decimal | None = None
     audio_input: Decimal | None = None
+    audio_cache_read: Decimal | None = None
     audio_output: Decimal | None = None
     search: Decimal | None = None  # for a thousand searches
+    file_search: Decimal | None = None  # likewise
+    tiers: dict[str, Decimal] = {}  # each as a multiple of the standard rates
     currency: str = "USD"
     context: Count | None = None
     max_output: Count | None = None
@@ -146,6 +149,8 @@ class Vendor(Struct, frozen=True):
 
     provider: str
     discount: Decimal = ZERO
+    surcharge: Decimal = ZERO
+    aliases: dict[str, str] = {}  # its own names for models
 
 
 class Fx(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -53,6 +54,9 @@ class Hold(Struct, omit_defaults=True, gc=False):
     units: Decimal = ZERO
     route: Route | None = None  # a gateway call's
     if_lost: Decimal = ZERO  # an estimate of its input's cost, which counts toward `max_unbilled`
+    names: tuple[str, ...] = ()  # what a repeat of this call would be known by
+    repeated: bool = False  # its caller has sent it again, and the repeat decides how the turn goes on
+    deferred: bool = False  # it runs on at the provider, whether or not any node does
 
 
 class Breach(Struct, frozen=True):
@@ -114,6 +118,10 @@ class Turn(Struct, omit_defaults=True):
     closing: bool = False  # it admits nothing more, and ends when its last hold resolves
     idle_at: int = NEVER
     lost: list[str] = []  # calls whose holds lapsed: their usage may still arrive
+    # How later calls find it
+    named: bool = False  # by a header, so only its caller or idleness ends it
+    awaits: list[str] = []  # the tool calls that a next call may answer, and the calls that may be repeated
+    keyed: bool = False  # an idempotency key leads to it
     # Afterwards
     ended_at: int | None = None
     forget_at: int = 0  # until then its state is kept, for what arrives late
@@ -134,8 +142,14 @@ class Turn(Struct, omit_defaults=True):
         return units, cost
 
 
-class Binding(Struct):
-    """Ties a name that a caller chose, such as an idempotency key, to a turn."""
+class Binding(Struct, omit_defaults=True):
+    """Ties a name, such as an idempotency key or the id of a tool call, to a turn."""
 
     turn_id: str
     forget_at: int
+    earlier: list[str] = []  # other turns with the same name: identical requests, or ids that repeat
+    # For what a provider stores
+    account: str | None = None
+    upstream: str | None = None
+    tokens: int | None = None  # the context that continuing it brings along
+    detail: Any = None  # JSON that belongs to whoever wrote the binding

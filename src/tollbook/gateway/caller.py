@@ -1,6 +1,9 @@
-"""Whose call this is and which turn it belongs to, from its key and its `X-Tollbook-*` headers."""
+"""Whose call this is and which turn it belongs to, from its key and its headers."""
 
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from tollbook.access import Access
 from tollbook.asgi import Exchange
@@ -8,19 +11,39 @@ from tollbook.core.account import account_id, is_name
 from tollbook.core.terms import DEFAULT
 from tollbook.core.turn import NO_LABELS, Labels
 from tollbook.gateway.problem import Problem
+from tollbook.providers.api import UNREADABLE, is_id
+from tollbook.providers.body import Fields
 from tollbook.store.keys import Key, Role
 
 MOST_TAGS = 32
+_KEY_HEADERS = (b"x-api-key", b"x-goog-api-key", b"api-key")
 
 Headers = dict[bytes, bytes]
 
 
-async def authenticate(exchange: Exchange, access: Access) -> Key:
-    """SDKs put the key in different headers, and some clients fill both."""
-    bearer, header = exchange.bearer_token(), exchange.headers.get(b"x-api-key")
-    key = (bearer and await access.key(bearer)) or (header and await access.key(header))
+class Caller(msgspec.Struct, gc=False):
+    key: Key
+    secret: bytes
+    query: dict[str, str]
+
+    def account(self, headers: Headers) -> str | None:
+        """For the routes where a service key need not name one."""
+        return (
+            payer(self.key, headers, None) if self.key.account or headers.get(b"x-tollbook-account") else None
+        )
+
+
+async def authenticate(exchange: Exchange, access: Access, query: dict[str, str]) -> Caller:
+    """SDKs put the key in different places, and some clients fill two."""
+    secret = exchange.bearer_token()
+    key = await access.key(secret) if secret else None
+    if key is None:
+        for other in filter(None, (*map(exchange.headers.get, _KEY_HEADERS), query.get("key", "").encode())):
+            secret, key = other, await access.key(other)
+            if key:
+                break
     if not key:
-        problem = "is unknown, expired or revoked" if bearer or header else "is missing"
+        problem = "is unknown, expired or revoked" if secret else "is missing"
         raise Problem(
             401, "invalid_api_key", f"The Tollbook key {problem}. Get one with `tollbook key create`."
         )
@@ -28,7 +51,7 @@ async def authenticate(exchange: Exchange, access: Access) -> Key:
         raise Problem(403, "wrong_role", "An admin key cannot call models. Use a user or a service key.")
     if not access.allows_request(key):
         raise Problem(429, "rate_limit", f"This key may make {access.rate_limit} requests a second.")
-    return key
+    return Caller(key, secret, query)
 
 
 def payer(key: Key, headers: Headers, end_user: Any) -> str:
@@ -56,16 +79,35 @@ def turn_class(key: Key, headers: Headers) -> str:
     return named
 
 
-def labels(headers: Headers) -> tuple[Labels, bool]:
+def labels(headers: Headers, fields: Fields) -> tuple[Labels, bool]:
     """The turn's labels, and whether this call ends it."""
     session, name = _text(headers, b"x-tollbook-session"), _text(headers, b"x-tollbook-turn")
     tags, key = _text(headers, b"x-tollbook-tags", 4096), _text(headers, b"idempotency-key")
     ends = (_text(headers, b"x-tollbook-turn-end") or "false").lower()
     if ends not in ("true", "false", "1", "0"):
         raise Problem(400, "invalid_header", "X-Tollbook-Turn-End must be true or false.")
-    if not (session or name or tags or key):
-        return NO_LABELS, True
-    return Labels(session, name, _tags(tags or ""), key), name is None or ends in ("true", "1")
+    agents_session, agents_turn = _named_by_agent(headers, fields)
+    session, name = session or agents_session, name or agents_turn
+    named = Labels(session, name, _tags(tags or ""), key) if session or name or tags or key else NO_LABELS
+    return named, ends in ("true", "1")
+
+
+def _named_by_agent(headers: Headers, fields: Fields) -> tuple[str | None, str | None]:
+    """The session and the user's prompt, as Claude Code and Codex name them. Sub-agents share both."""
+    if b"x-claude-code-session-id" in headers:
+        return _text(headers, b"x-claude-code-session-id"), _text(headers, b"x-claude-code-prompt-id")
+    in_body = fields.get("client_metadata")
+    if not (in_body or b"x-codex-turn-metadata" in headers or b"originator" in headers):
+        return None, None
+    in_body = in_body if isinstance(in_body, dict) else {}
+    said: Fields = {}
+    with suppress(*UNREADABLE, TypeError):
+        written = in_body.get("x-codex-turn-metadata") or headers.get(b"x-codex-turn-metadata", b"{}")
+        said = msgspec.json.decode(written, type=dict[str, Any])
+    said |= in_body
+    session = said.get("session_id") or _text(headers, b"session-id") or _text(headers, b"session_id")
+    turn = said.get("root_turn_id") or said.get("parent_turn_id") or said.get("turn_id")
+    return session if is_id(session) else None, turn if is_id(turn) else None
 
 
 def _tags(written: str) -> dict[str, str]:

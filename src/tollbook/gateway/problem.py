@@ -1,5 +1,8 @@
 """The gateway's own error replies, in the shape of the API that was called."""
 
+from typing import Any
+from urllib.parse import quote
+
 import msgspec
 
 from tollbook.asgi import JSON, Exchange, Headers
@@ -38,6 +41,7 @@ class Problem(Exception):
         self.turn_id = turn_id
         self.retry_after_s = 1
         self.resets_at: int | None = None
+        self.record: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, refusal: Refusal, now: int) -> "Problem":
@@ -48,9 +52,9 @@ class Problem(Exception):
         return problem
 
     async def send(self, exchange: Exchange, api: type[Request]) -> None:
-        body = msgspec.json.encode(api.error_body(self.status, self.code, str(self)))
+        status, error = self.status, api.error_body(self.status, self.code, str(self))
         if exchange.started:
-            await exchange.write(api.error_event(body), last=True)
+            await exchange.write(api.error_event(error), last=True)
             return
         headers: Headers = [JSON]
         if self.turn_id:
@@ -61,7 +65,14 @@ class Problem(Exception):
             headers.append((b"retry-after", b"%d" % self.retry_after_s))
         elif self.status < 500:
             headers.append((b"x-should-retry", b"false"))  # the SDKs would retry a 409
-        await exchange.respond(self.status, headers, body)
+        if self.record:
+            error["turn"] = self.record
+        if status == 402 and b"x-codex-turn-metadata" in exchange.headers:
+            # Codex retries a 402 five times. This is the one refusal that it takes as final, and this header
+            # is the only part of it that it shows.
+            status, error["error"]["type"] = 429, "usage_limit_reached"
+            headers.append((b"x-codex-promo-message", quote(str(self).rstrip("."), safe=" /():,@").encode()))
+        await exchange.respond(status, headers, msgspec.json.encode(error))
 
 
 def ledger_down(turn_id: str | None = None) -> Problem:

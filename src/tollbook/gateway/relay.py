@@ -11,42 +11,21 @@ from tollbook.core.admit import Admission
 from tollbook.core.entries import SpanStatus
 from tollbook.core.settle import Attempt
 from tollbook.core.turn import Ending
+from tollbook.gateway import passing
+from tollbook.gateway.intake import Outbound
 from tollbook.gateway.problem import TURN_HEADER, Problem
-from tollbook.gateway.upstream import Link, Lost, NotSent, Reply, read_whole
-from tollbook.providers.api import Meter, Request
+from tollbook.gateway.upstream import Lost, NotSent, Reply, read_whole
+from tollbook.providers.api import Meter
 from tollbook.providers.sse import EventStream, EventTooLarge
 
 log = logging.getLogger(__name__)
 
-LARGEST_REPLY = 128 * 2**20
 _STEPS_DOWN = 3
-# The rest describe the operator's own account with the provider, or a connection that ends here.
-_RELAYED_HEADERS = (
-    "content-type",
-    "request-id",
-    "x-request-id",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
-)
 _MODELS_OWN_CAP = re.compile(
     rb"at most (\d{3,7}) completion tokens|> (\d{3,7}), which is the maximum allowed"
 )
-
-
-class Outbound:
-    """What goes upstream, apart from the cap."""
-
-    __slots__ = ("headers", "link", "query", "request")
-
-    def __init__(self, link: Link, request: Request, query: str, headers: dict[str, str]) -> None:
-        self.link = link
-        self.request = request
-        self.query = query
-        self.headers = headers
-
-    async def send(self, path: str, body: bytes) -> Reply:
-        return await self.link.send(type(self.request), path, self.query, self.headers, body)
+_RETRIED = (408, 409, 429)  # by the SDKs, as is every 5xx
+_UPSTREAMS_OWN_FAULT = (401, 402, 403, 404)  # another upstream may well serve the same request
 
 
 class Relay:
@@ -55,58 +34,75 @@ class Relay:
     def __init__(
         self,
         exchange: Exchange,
-        outbound: Outbound,
+        outbounds: list[Outbound],
         admission: Admission,
         known_caps: dict[tuple[str, str], int],
     ) -> None:
         self.attempts: list[Attempt] = []
-        self.ending = Ending.CLOSED
-        self.problem: Problem | None = None
-        self.cap = admission.cap
         self._exchange = exchange
-        self._outbound = outbound
+        self._outbounds = outbounds
         self._admission = admission
         self._known_caps = known_caps
-        self._meter: Meter | None = None
-        self._sent_at = 0
-        self._status = 0
-        self._headers: Headers = []
-        self._last_bytes = b""
 
     async def run(self) -> None:
         """However this ends, `attempts` and `ending` tell of it."""
-        name = self._outbound.link.name
-        try:
-            await self._call()
-        except NotSent as error:
-            self._note("rejected", Ending.PROVIDER_FAILED)
-            self._fail(502, "upstream_unreachable", f"The upstream {name} could not be reached ({error}).")
-        except (Lost, EventTooLarge) as error:
-            self._note_broken(Ending.PROVIDER_FAILED)
-            status = 504 if "Timeout" in str(error) else 502
-            self._fail(status, "upstream_lost", f"The upstream {name} did not finish its reply ({error}).")
-        except asyncio.CancelledError:
-            self._note_broken(Ending.STOPPED)
-            self._fail(504, "max_runtime", "The call was stopped before it finished.")
-        except Exception:
-            log.exception("Relaying a call failed. This is a bug: please report it.")
-            self._note_broken(Ending.SYSTEM_FAILED)
-            self._fail(500, "internal", "Tollbook failed while relaying this call.")
+        for outbound in self._outbounds:
+            await self._try(outbound)
+            elsewhere = self.repeatable or self._status in _UPSTREAMS_OWN_FAULT
+            if not (self.ending is Ending.PROVIDER_FAILED and elsewhere and self._may_fail_over()):
+                return
 
     async def finish(self) -> None:
         if self.problem:
-            await self.problem.send(self._exchange, type(self._outbound.request))
+            await self.problem.send(self._exchange, type(self.request))
         elif self._exchange.started:
             await self._exchange.write(self._last_bytes, last=True)
         else:
             await self._exchange.respond(self._status, self._headers, self._last_bytes)
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether the caller may well send the call again."""
+        if self.ending is not Ending.PROVIDER_FAILED:
+            return self.ending in (Ending.ABANDONED, Ending.SYSTEM_FAILED)
+        advice = dict(self._headers).get(b"x-should-retry")
+        if advice and not self.problem:
+            return advice == b"true"
+        return self.problem is not None or self._status in _RETRIED or not 400 <= self._status < 500
+
+    def _may_fail_over(self) -> bool:
+        """Only before the first byte, and never beside a call that runs on in the background."""
+        running_on = self.meter and self.meter.pending
+        return not (self._exchange.started or running_on or self._exchange.has_hung_up())
+
+    async def _try(self, outbound: Outbound) -> None:
+        self._outbound, self.request = outbound, outbound.request
+        self.cap, self.ending = self._admission.cap, Ending.CLOSED
+        self.problem: Problem | None = None
+        self.meter: Meter | None = None
+        self._headers: Headers = []
+        self._status, self._last_bytes, self._sent_at = 0, b"", now_ms()
+        try:
+            await self._call()
+        except NotSent as error:
+            self._note("rejected", Ending.PROVIDER_FAILED)
+            self._fail(passing.no_answer(outbound.link, error))
+        except (Lost, EventTooLarge) as error:
+            self._note_broken(Ending.PROVIDER_FAILED)
+            self._fail(passing.no_answer(outbound.link, error))
+        except asyncio.CancelledError:
+            self._note_broken(Ending.STOPPED)
+            self._fail(Problem(504, "max_runtime", "The call was stopped before it finished."))
+        except Exception:
+            log.exception("Relaying a call failed. This is a bug: please report it.")
+            self._note_broken(Ending.SYSTEM_FAILED)
+            self._fail(Problem(500, "internal", "Tollbook failed while relaying this call."))
+
     async def _call(self) -> None:
-        outbound, request = self._outbound, self._outbound.request
+        outbound, request = self._outbound, self.request
         if request.ask.cap is None:
             self.cap = min(self.cap, self._known_caps.get((outbound.link.name, request.ask.model), self.cap))
         for steps_left in range(_STEPS_DOWN, -1, -1):
-            self._sent_at = now_ms()
             with closing(
                 await outbound.send(request.path, request.body(self.cap, self._admission.most_uses))
             ) as reply:
@@ -114,7 +110,7 @@ class Relay:
                 if reply.status < 300:
                     await self._deliver(reply)
                     return
-                error = await read_whole(reply, LARGEST_REPLY)
+                error = await read_whole(reply)
             self._pass_error(reply.status, error)
             if not (
                 steps_left
@@ -123,26 +119,24 @@ class Relay:
                 and self._step_down(error)
             ):
                 return
+            self._sent_at = now_ms()
 
     def _read_head(self, reply: Reply) -> None:
         self._status = reply.status
-        self._headers = [(TURN_HEADER, self._admission.turn_id.encode())]
-        if self.cap != self._outbound.request.ask.cap:
+        self._headers = [(TURN_HEADER, self._admission.turn_id.encode()), *passing.relayed_headers(reply)]
+        if self.cap != self.request.ask.cap:
             self._headers.append((b"x-tollbook-output-cap", b"%d" % self.cap))
         if self._admission.most_uses:
             self._headers.append((b"x-tollbook-tool-uses", b"%d" % self._admission.most_uses))
-        for name in _RELAYED_HEADERS:
-            if value := reply.headers.get(name):
-                self._headers.append((name.encode(), value.encode("ascii", "replace")))
 
     async def _deliver(self, reply: Reply) -> None:
-        meter = self._meter = self._outbound.request.meter(self.cap)
-        if reply.headers.get("content-type", "").startswith("text/event-stream"):
+        meter = self.meter = self.request.meter(self.cap)
+        if passing.is_stream(reply):
             if not await self._stream(reply, meter):
                 self._note_broken(Ending.ABANDONED)
                 return
         else:
-            self._last_bytes = await read_whole(reply, LARGEST_REPLY)
+            self._last_bytes = await read_whole(reply)
             meter.read_body(self._last_bytes)
         if meter.failed:
             self._note_broken(Ending.PROVIDER_FAILED, "provider_error")
@@ -156,12 +150,16 @@ class Relay:
         exchange, events = self._exchange, EventStream(meter)
         aborts = self._admission.turn_class.on_disconnect == "abort"
         watcher = asyncio.ensure_future(self._close_on_hang_up(reply)) if aborts else None
-        await exchange.start(
-            reply.status, [*self._headers, (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
-        )
+        self._headers += passing.STREAM_HEADERS
         try:
+            if (
+                self._outbound is self._outbounds[-1]
+            ):  # with another upstream to try, the head waits for an event
+                await exchange.start(reply.status, self._headers)
             while chunk := await reply.read():
                 if whole_events := events.feed(chunk):
+                    if not exchange.started:
+                        await exchange.start(reply.status, self._headers)
                     await exchange.write(whole_events)
         except Lost:
             if not (watcher and watcher.done()):
@@ -178,54 +176,45 @@ class Relay:
 
     def _pass_error(self, status: int, error: bytes) -> None:
         link = self._outbound.link
-        is_free = status < 500 and self._outbound.request.is_free_rejection(error)
+        is_free = status < 500 and self.request.is_free_rejection(error)
         self._note("rejected" if is_free else "provider_error", Ending.PROVIDER_FAILED)
-        self._last_bytes = (
-            error.replace(link.key.encode(), b"[key]") if link.key and len(link.key) > 8 else error
-        )
-        if status == 401:  # its body quotes part of the operator's key, and the caller's own key is fine
-            self._fail(502, "upstream_key", f"The upstream {link.name} rejected Tollbook's own key for it.")
-        elif status < 400:
-            self._fail(
-                502, "upstream_redirect", f"The upstream {link.name} redirected the call. Correct its url."
-            )
+        self._last_bytes = passing.without_key(link, error)
+        if problem := passing.operators_problem(link, status):
+            self._fail(problem)
 
     def _step_down(self, error: bytes) -> bool:
         """Lower a cap that we added: to the limit that the provider named, or else by half."""
         found = _MODELS_OWN_CAP.search(error)
         if found and (allowed := int(found[1] or found[2])) < self.cap:
-            self.cap = self._known_caps[self._outbound.link.name, self._outbound.request.ask.model] = allowed
+            self.cap = self._known_caps[self._outbound.link.name, self.request.ask.model] = allowed
             return True
         named = [
             int(number) for number in re.findall(rb"\b\d{3,7}\b", error) if 512 <= int(number) < self.cap
         ]
         lower = max(named, default=self.cap) // 2
-        if lower < self._admission.turn_class.min_output:
+        if lower < max(self._admission.turn_class.min_output, self.request.ask.least_cap):
             return False
         self.cap = lower
         return True
 
     def _note_broken(self, ending: Ending, undelivered: SpanStatus = "lost") -> None:
         """A call that relayed any output, or that its caller walked away from, counts as delivered."""
-        meter = self._meter
+        meter = self.meter
         if ending is Ending.ABANDONED or (undelivered == "lost" and self._exchange.has_hung_up()):
-            self._note("delivered", Ending.ABANDONED, meter or self._outbound.request.meter(self.cap))
+            self._note("delivered", Ending.ABANDONED, meter or self.request.meter(self.cap))
         elif meter and self._exchange.started and meter.guess_output():
             self._note("delivered", ending, meter)
         else:
             self._note(undelivered, ending, meter if meter and meter.reported else None)
 
     def _note(self, status: SpanStatus, ending: Ending, meter: Meter | None = None) -> None:
-        attempt = Attempt(status, self._sent_at, now_ms())
+        attempt = Attempt(status, self._sent_at, now_ms(), upstream=self._outbound.link.name)
         if meter:
-            attempt.usages, attempt.response_id, attempt.tool_calls = (
-                meter.usages(),
-                meter.response_id,
-                meter.tool_calls,
-            )
+            attempt.usages = meter.usages()
+            attempt.response_id, attempt.tool_calls = meter.response_id, meter.tool_calls
         self.attempts.append(attempt)
         self.ending = ending
 
-    def _fail(self, status: int, code: str, message: str) -> None:
-        log.warning("Turn %s: %s", self._admission.turn_id, message)
-        self.problem = Problem(status, code, message, self._admission.turn_id)
+    def _fail(self, problem: Problem) -> None:
+        log.warning("Turn %s: %s", self._admission.turn_id, problem)
+        self.problem, problem.turn_id = problem, self._admission.turn_id

@@ -8,9 +8,11 @@ from typing import Any
 
 import msgspec
 
-from tollbook.gateway.upstream import Reply
+from tollbook.core.rates import Card
+from tollbook.gateway.upstream import Envelope, Reply
 from tollbook.providers.anthropic_messages import MessagesRequest
-from tollbook.providers.api import BYTES_PER_TOKEN, Request
+from tollbook.providers.api import BYTES_PER_TOKEN, Request, Target
+from tollbook.providers.openai_chat import ChatRequest
 
 ANSWER = (
     "This is Tollbook's stand-in, not a real model. Your call was held, relayed and charged like a real one."
@@ -28,15 +30,23 @@ class StandIn:
         self._answer_tokens = answer_tokens
         self._delay_s = delay_s
 
-    async def send(
-        self, api: type[Request], path: str, query: str, headers: dict[str, str], body: bytes
-    ) -> Reply:
+    def speaks(self, api: type[Request]) -> bool:
+        return api in (ChatRequest, MessagesRequest)
+
+    def target(self, card: Card) -> Target:
+        return Target(self.provider, card.name)
+
+    async def send(self, envelope: Envelope, body: bytes) -> Reply:
+        if envelope.path == "/models":
+            return _Canned("application/json", [b'{"data":[]}'])
+        if envelope.path == MessagesRequest.counting_path:
+            return _Canned("application/json", [b'{"input_tokens":%d}' % (len(body) // BYTES_PER_TOKEN)])
         request = msgspec.json.decode(body)
         words = list(islice(cycle(_WORDS), min(self._answer_tokens, request["max_tokens"])))
         tokens_in, was_cut = len(body) // BYTES_PER_TOKEN, len(words) < self._answer_tokens
         self.bill.update(calls=1, input=tokens_in, output=len(words))
         await asyncio.sleep(self._delay_s)
-        answer = _message if api is MessagesRequest else _completion
+        answer = _message if envelope.api is MessagesRequest else _completion
         whole, *events = answer(request["model"], words, tokens_in, was_cut)
         if not request.get("stream"):
             return _Canned("application/json", [msgspec.json.encode(whole)])

@@ -1,18 +1,39 @@
 """Sending a request to a provider."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Protocol
 from urllib.parse import urlencode
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from msgspec import Struct
 from yarl import URL
 
-from tollbook.config.file import Upstream
-from tollbook.providers.api import Request
+from tollbook.config.upstreams import GOOGLE_URL, Upstream
+from tollbook.core.money import ONE
+from tollbook.core.rates import Card
+from tollbook.providers.anthropic_messages import MessagesRequest
+from tollbook.providers.api import Request, Target
+from tollbook.providers.gemini import GeminiRequest
 
+LARGEST_REPLY = 128 * 2**20
 _CONNECT_TIMEOUT_S = 10
+# A URL that already names its version, an Azure deployment or a Vertex project takes no prefix from the caller.
+_COMPLETE_URL = re.compile(r"/(v1beta1?|v1beta/openai|deployments/[^/]+|publishers/google)$")
+
+
+class Envelope(Struct, gc=False):
+    """All of a request but its body."""
+
+    api: type[Request]
+    path: str
+    method: str = "POST"
+    prefix: str = ""  # what came before the path; the API's own version by default
+    query: str = ""
+    headers: Mapping[str, str] = {}
 
 
 class NotSent(Exception):
@@ -41,9 +62,11 @@ class Link(Protocol):
     key: str | None
     missing_key: str | None  # the environment variable that should have held one
 
-    async def send(
-        self, api: type[Request], path: str, query: str, headers: dict[str, str], body: bytes
-    ) -> Reply: ...
+    def speaks(self, api: type[Request]) -> bool: ...
+
+    def target(self, card: Card) -> Target: ...
+
+    async def send(self, envelope: Envelope, body: bytes) -> Reply: ...
 
 
 def new_session() -> aiohttp.ClientSession:
@@ -63,25 +86,33 @@ class HttpLink:
         self.missing_key = None if self.key else settings.key_env
         self._settings = settings
         self._session = session
-        self._base = settings.url.rstrip("/").removesuffix("/v1")
-        self._urls: dict[str, URL] = {}
+        self._url = lru_cache(maxsize=64)(self._build_url)
         self._timeout = aiohttp.ClientTimeout(
             sock_connect=_CONNECT_TIMEOUT_S, sock_read=settings.timeout_ms / 1000
         )
-        base = URL(self._base)
+        base = URL(settings.url)
         self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
 
-    async def send(
-        self, api: type[Request], path: str, query: str, headers: dict[str, str], body: bytes
-    ) -> Reply:
-        headers = {**api.default_headers, **headers, "content-type": "application/json"}
+    def speaks(self, api: type[Request]) -> bool:
+        """The catalogue has Google's prices for Claude, which Gemini's API does not serve."""
+        return not (api is MessagesRequest and self._settings.url == GOOGLE_URL)
+
+    def target(self, card: Card) -> Target:
+        return Target(
+            self.provider, card.name, self._settings.region if card.regional_premium != ONE else None
+        )
+
+    async def send(self, envelope: Envelope, body: bytes) -> Reply:
+        api = envelope.api
+        headers = {**api.default_headers, **envelope.headers, "content-type": "application/json"}
         if self.key:
             header = self._settings.auth_header or api.key_header
             headers[header] = f"Bearer {self.key}" if header.lower() == "authorization" else self.key
         try:
-            response = await self._session.post(
-                self._url(path, query),
-                data=body,
+            response = await self._session.request(
+                envelope.method,
+                self._url(api, envelope.prefix, envelope.path, envelope.query),
+                data=body or None,
                 headers=headers,
                 timeout=self._timeout,
                 proxy=self._proxy,
@@ -93,12 +124,15 @@ class HttpLink:
             raise Lost(type(error).__name__) from None
         return _HttpReply(response)
 
-    def _url(self, path: str, query: str) -> URL:
-        target = f"{path}?{query}"
-        if target not in self._urls:
-            whole = "&".join(filter(None, (query, urlencode(self._settings.query))))
-            self._urls[target] = URL(self._base + path).with_query(whole or None)
-        return self._urls[target]
+    def _build_url(self, api: type[Request], prefix: str, path: str, query: str) -> URL:
+        base, prefix = self._settings.url.rstrip("/"), prefix or api.version
+        if base == GOOGLE_URL and api is not GeminiRequest:
+            base += "/v1beta/openai"
+        elif not (_COMPLETE_URL.search(base) or base.endswith(prefix)):
+            base = base.removesuffix("/v1") + prefix
+        return URL(base + path).with_query(
+            "&".join(filter(None, (query, urlencode(self._settings.query)))) or None
+        )
 
 
 class _HttpReply:
@@ -120,7 +154,7 @@ class _HttpReply:
         self._response.close()
 
 
-async def read_whole(reply: Reply, limit: int) -> bytes:
+async def read_whole(reply: Reply, limit: int = LARGEST_REPLY) -> bytes:
     chunks: list[bytes] = []
     size = 0
     while chunk := await reply.read():

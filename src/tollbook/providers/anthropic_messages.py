@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct, structs
 
 from tollbook.core.admit import REASONING_FLOOR
-from tollbook.core.bound import Ask, Caching
+from tollbook.core.bound import Caching, Other
 from tollbook.core.rates import STANDARD
 from tollbook.core.usage import Tokens, Usage
-from tollbook.providers.api import BYTES_PER_TOKEN, PREAMBLE_TOKENS, Event, Meter, Request, TokenCount
+from tollbook.providers.api import UNREADABLE, Event, Meter, Request, TokenCount, is_id
 from tollbook.providers.body import (
     BadRequest,
     Fields,
@@ -24,8 +24,9 @@ from tollbook.providers.body import (
 )
 
 _IMAGE_TOKENS = 8000  # Anthropic scales an image down to under 5,000 tokens
-_GUESSED_MEDIA_TOKENS = 1000
+_DEFAULT_ADVICE_TOKENS = 8192
 _DEFAULT_TOOL_USES = 10  # where Anthropic pauses its own loop
+_MOST_OTHERS = 64
 _WIDE_CONTEXT = 1_050_000
 
 # Tools that the caller runs, and the tokens of instructions that Anthropic adds for each.
@@ -37,67 +38,57 @@ _CLIENT_TOOLS = {
     "memory": 2048,
     "computer": 8192,
 }
-_TOOLSETS = (
-    "browser_toolset",
-    "computer_toolset",
-)  # run by the caller too, with instructions of unknown size
+# Run by the caller too, with instructions of unknown size.
+_TOOLSETS = ("browser_toolset", "computer_toolset")
 # Tools that Anthropic runs, at most `max_uses` times. Later versions also run code, which nothing limits.
-_LIMITABLE_TOOLS = {"web_search_20250305", "web_fetch_20250910"}
-_COUNTED_TOOLS = (
-    "web_search",
-    "web_fetch",
-    "advisor",
-    "tool_search",
-    "mcp_toolset",
-)  # no fee is left unreported
-_UNBOUNDED_FIELDS = {"compaction", "container", "fallbacks", "mcp_servers"}
+_ADVISOR = "advisor_20260301"
+_LIMITABLE_TOOLS = {"web_search_20250305", "web_fetch_20250910", _ADVISOR}
+# These leave no fee unreported.
+_COUNTED_TOOLS = ("web_search", "web_fetch", "advisor", "tool_search", "mcp_toolset")
+_UNBOUNDED_FIELDS = {"container", "mcp_servers"}
 # Content that is no longer, in tokens, than it is in bytes.
 _PLAIN_BLOCKS = {"text", "thinking", "redacted_thinking", "tool_use", "server_tool_use", "tool_reference"}
-_COUNTABLE = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
+_COUNTABLE = ("messages", "system", "tools", "tool_choice", "thinking", "output_config")
 _METERED = {
     *_UNBOUNDED_FIELDS,
     *_COUNTABLE,
-    "max_tokens",
-    "speed",
-    "inference_geo",
-    "thread",
-    "cache_control",
+    *("model", "max_tokens", "speed", "inference_geo", "thread", "cache_control", "fallbacks", "compaction"),
 }
 
 
 class MessagesRequest(Request):
-    path = "/v1/messages"
-    counting_path = "/v1/messages/count_tokens"
     key_header = "x-api-key"
     default_headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
+    cap_names = (b"max_tokens",)
+    counted_by = "anthropic"
+    counting_path = "/messages/count_tokens"
 
-    def __init__(self, fields: Fields, size: int, provider: str, headers: Mapping[str, str]) -> None:
+    def _read(self, fields: Fields) -> None:
         check_spelling(fields, _METERED)
-        self._fields = fields
-        self._provider = provider
+        ask = self.ask
         self.end_user = (typed(fields, "metadata", dict) or {}).get("user_id")
         self.runs_unrated_tools = False
-        thinking = typed(fields, "thinking", dict) or {}
-        self.ask = Ask(
-            model_name(fields),
-            size + PREAMBLE_TOKENS,
-            size // BYTES_PER_TOKEN,
-            whole_number(fields, "max_tokens", 0),
-            reasons=thinking.get("type") not in (None, "disabled"),
-            tier=label(typed(fields, "speed", str) or STANDARD),
-            # Unsaid, the region is the workspace's. Pinning it could move data out of that region.
-            maybe_regional=fields.get("inference_geo") != "global",
-            context=_WIDE_CONTEXT if "context-1m" in headers.get("anthropic-beta", "") else 0,
-        )
+        ask.cap = whole_number(fields, "max_tokens", 0)
+        ask.reasons = (typed(fields, "thinking", dict) or {}).get("type") not in (None, "disabled")
+        ask.tier = label(typed(fields, "speed", str) or STANDARD)
+        # Unsaid, the region is the workspace's. We pin it only when told to: that could move data out of it.
+        self._region = typed(fields, "inference_geo", str) or self.target.region
+        ask.maybe_regional = self._region != "global"
+        ask.context = _WIDE_CONTEXT if "context-1m" in self.arrival.headers.get("anthropic-beta", "") else 0
         if not fields.get("messages"):
             raise BadRequest("'messages' must be an array with at least one message.")
         self._read_caching(fields)
         self._read_content(fields, "system")
-        for message in objects(fields, "messages"):
+        messages, tools = objects(fields, "messages"), objects(fields, "tools")
+        for message in messages:
             self._read_content(message, "content")
-        for tool in objects(fields, "tools"):
+        for tool in tools:
             self._read_tool(tool)
-        self._read_features(fields)
+        choice = (typed(fields, "tool_choice", dict) or {}).get("type")
+        self.forces_tool = choice == "tool" or (choice == "any" and len(tools) == 1)
+        self._read_more_work(fields)
+        self._read_history(fields)
+        self._read_results(messages)
 
     def _read_content(self, holder: Fields, name: str) -> None:
         content = holder.get(name)
@@ -114,25 +105,19 @@ class MessagesRequest(Request):
             elif kind == "tool_addition":
                 if definition := typed(typed(block, "tool", dict) or {}, "definition", dict):
                     self._read_tool(definition, limitable=False)
-            else:
+            elif kind != "tool_removal":
                 self._read_media(block, kind)
 
     def _read_media(self, block: Fields, kind: str) -> None:
-        ask = self.ask
         source = block.get("source")
         if kind == "document" and isinstance(source, dict) and source.get("type") == "text":
             return
-        size = len(encode(source)) if source else 0
-        ask.input_guess += _GUESSED_MEDIA_TOKENS - size // BYTES_PER_TOKEN
-        if kind == "image" and ask.input_bound is not None:
-            ask.input_bound += _IMAGE_TOKENS - size
-        else:
-            ask.input_bound = None
-            if isinstance(source, dict):
-                self._read_content(source, "content")
+        self._add_media(source, _IMAGE_TOKENS if kind == "image" else None)
+        if kind != "image" and isinstance(source, dict):
+            self._read_content(source, "content")
 
-    def _read_caching(self, holder: Fields) -> None:
-        control = typed(holder, "cache_control", dict)
+    def _read_caching(self, holder: Fields, name: str = "cache_control") -> None:
+        control = typed(holder, name, dict)
         if control is not None:
             lifetime = Caching.SHORT if control.get("ttl") in (None, "5m") else Caching.LONG
             self.ask.caching = max(self.ask.caching, lifetime)
@@ -142,6 +127,10 @@ class MessagesRequest(Request):
         self._read_caching(tool)
         kind = typed(tool, "type", str) or "custom"
         family = kind.rstrip("0123456789").removesuffix("_")
+        if family == "advisor":
+            self._read_caching(tool, "caching")
+            advice = whole_number(tool, "max_tokens", 1) or _DEFAULT_ADVICE_TOKENS
+            ask.others += (Other(model_name(tool), advice, advises=True),)
         if family in _CLIENT_TOOLS:
             ask.input_bound = ask.input_bound and ask.input_bound + _CLIENT_TOOLS[family]
         elif family in _TOOLSETS:
@@ -154,39 +143,76 @@ class MessagesRequest(Request):
             ask.unbounded = f"the tool {label(kind)}"
             self.runs_unrated_tools |= not kind.startswith(_COUNTED_TOOLS)
 
-    def _read_features(self, fields: Fields) -> None:
+    def _read_more_work(self, fields: Fields) -> None:
+        """`max_tokens` caps each pass of a model, and a request can ask for several."""
         ask = self.ask
         for name in _UNBOUNDED_FIELDS.intersection(fields):
             if fields[name]:
                 ask.unbounded = name
-        if fields.get("thread"):  # the provider holds the earlier messages, and whatever tools they declared
-            ask.unbounded = "thread"
+        if isinstance(fields.get("fallbacks"), str):
+            ask.unbounded = "fallbacks that name no model"
+        else:
+            for entry in objects(fields, "fallbacks"):
+                speed = label(typed(entry, "speed", str) or ask.tier)
+                ask.others += (Other(model_name(entry), whole_number(entry, "max_tokens", 1), speed),)
         for edit in objects(typed(fields, "context_management", dict) or {}, "edits"):
-            if not str(edit.get("type")).startswith("clear_"):
-                ask.unbounded = f"the context edit {label(edit.get('type'))}"
+            kind = label(edit.get("type"))
+            if kind.startswith("compact_"):  # each model that may run may also write a summary first
+                again = [other for other in ask.others if not other.advises]
+                ask.others += (Other(ask.model, tier=ask.tier), *again)
+            elif not kind.startswith("clear_"):
+                ask.unbounded = f"the context edit {kind}"
+            if len(ask.others) > _MOST_OTHERS:
+                raise BadRequest("There are too many fallbacks, advisors and compactions.")
 
-    def body(self, cap: int, most_uses: int) -> bytes:
-        fields: Fields = self._fields | {"max_tokens": cap}
+    def _read_history(self, fields: Fields) -> None:
+        ask, container = self.ask, fields.get("container")
+        if is_id(container_id := container.get("id") if isinstance(container, dict) else container):
+            ask.refers_to += (str(container_id),)
+        thread = typed(fields, "thread", dict) or {}
+        self.keeps_thread = bool(thread)
+        if thread and ask.tool_uses:  # whatever continues the thread might run them again, unseen
+            ask.unbounded = "a thread with server tools"
+        if previous := thread.get("previous_message_id"):
+            if not is_id(previous):
+                raise BadRequest("'previous_message_id' is not valid.", "invalid_value")
+            ask.continues, ask.refers_to, ask.caching = previous, (*ask.refers_to, previous), Caching.LONG
+
+    def _read_results(self, messages: list[Fields]) -> None:
+        """Tool results, or a reply that was paused and is sent back to go on."""
+        last = next((message for message in reversed(messages) if message.get("role") != "system"), {})
+        if isinstance(last.get("content"), list):
+            kind, name = (
+                ("server_tool_use", "id")
+                if last.get("role") == "assistant"
+                else ("tool_result", "tool_use_id")
+            )
+            self._answering(
+                [block.get(name) for block in reversed(last["content"]) if block.get("type") == kind]
+            )
+
+    def _changes(self, cap: int, most_uses: int) -> Fields:
+        fields = self.arrival.fields
+        changes: Fields = {"max_tokens": cap, "inference_geo": self._region}
         if self.ask.reasons and cap != self.ask.cap:
             budget = fields["thinking"].get("budget_tokens")
             if type(budget) is int and budget >= cap:  # it must stay below the cap
-                budget = max(REASONING_FLOOR, cap - REASONING_FLOOR)
-                fields["thinking"] = fields["thinking"] | {"budget_tokens": budget}
+                changes["thinking"] = fields["thinking"] | {
+                    "budget_tokens": max(REASONING_FLOOR, cap - REASONING_FLOOR)
+                }
         if self.ask.tool_uses:
-            fields["tools"] = [
-                tool | {"max_uses": min(most_uses, tool.get("max_uses") or _DEFAULT_TOOL_USES)}
-                if tool.get("type") in _LIMITABLE_TOOLS
-                else tool
-                for tool in fields["tools"]
-            ]
-        return encode(fields)
+            changes["tools"] = [_limited(tool, most_uses) for tool in fields["tools"]]
+        return changes
 
     @property
     def countable(self) -> bool:
-        return self._provider == "anthropic" and not (self.ask.unbounded or self.ask.tool_uses)
+        return super().countable and not (self.ask.tool_uses or self.ask.continues)
 
     def counting_body(self) -> bytes:
-        return encode({name: self._fields[name] for name in _COUNTABLE if name in self._fields})
+        fields = self.arrival.fields
+        return encode(
+            {"model": self.target.model} | {name: fields[name] for name in _COUNTABLE if name in fields}
+        )
 
     def meter(self, cap: int) -> "MessagesMeter":
         return MessagesMeter(self, cap)
@@ -209,8 +235,25 @@ class MessagesRequest(Request):
         }
 
     @staticmethod
-    def error_event(body: bytes) -> bytes:
-        return b"event: error\ndata: %b\n\n" % body
+    def error_event(error: dict[str, Any]) -> bytes:
+        return b"event: error\ndata: %b\n\n" % encode(error)
+
+    @staticmethod
+    def model_entry(name: str, owner: str) -> dict[str, Any]:
+        return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+
+    @staticmethod
+    def model_list(entries: list[dict[str, Any]]) -> dict[str, Any]:
+        first, last = (entries[0]["id"], entries[-1]["id"]) if entries else (None, None)
+        return {"data": entries, "has_more": False, "first_id": first, "last_id": last}
+
+
+def _limited(tool: Fields, most_uses: int) -> Fields:
+    if tool.get("type") == _ADVISOR:
+        tool = tool | {"max_tokens": tool.get("max_tokens") or _DEFAULT_ADVICE_TOKENS}
+    if tool.get("type") in _LIMITABLE_TOOLS:
+        tool = tool | {"max_uses": min(most_uses, tool.get("max_uses") or _DEFAULT_TOOL_USES)}
+    return tool
 
 
 class _WriteLifetimes(Struct):
@@ -242,6 +285,7 @@ class _Counts(Struct):
 
 class _Block(Struct):
     type: str = ""
+    id: Any = None
 
 
 class _Message(Struct):
@@ -254,6 +298,9 @@ class _Message(Struct):
     content: list[_Block] | None = None
     content_block: _Block | None = None
     message: "_Message | None" = None
+    delta: "_Message | None" = None
+    stop_reason: Any = None
+    container: _Block | None = None
 
 
 _read_message = msgspec.json.Decoder(_Message).decode
@@ -262,10 +309,11 @@ _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 
 class MessagesMeter(Meter):
     markers = (b'_tokens"', b'tool_use"', b'"error"', b'"message_stop"')
-    request: MessagesRequest
 
     def __init__(self, request: MessagesRequest, cap: int) -> None:
-        super().__init__(request, cap)
+        super().__init__(request.ask, cap)
+        self._request = request
+        self._last_server_call: str | None = None
         self._counts = _Counts()
         self._output_is_final = False
         self._stopped = False
@@ -282,7 +330,7 @@ class MessagesMeter(Meter):
     def read_event(self, data: bytes) -> Event:
         try:
             event = _read_message(data)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except UNREADABLE:
             return Event.RELAY
         message = event.message or event
         self._identify(message.id, message.model)
@@ -293,17 +341,33 @@ class MessagesMeter(Meter):
             }
             self._counts = structs.replace(self._counts, **given)
             self._output_is_final = event.type != "message_start" and "output_tokens" in given
-        blocks = message.content or ([event.content_block] if event.content_block else ())
-        self.tool_calls += sum([block.type in _TOOL_CALLS for block in blocks])
+        for block in message.content or ([event.content_block] if event.content_block else ()):
+            self._read_block(block)
+        self._read_ending(event.delta or message)
         self.failed |= event.type == "error"
         self._stopped |= event.type == "message_stop"
         return Event.LAST if self.failed or self._stopped else Event.RELAY
+
+    def _read_block(self, block: _Block) -> None:
+        self.tool_calls += block.type in _TOOL_CALLS
+        if block.type == "tool_use":
+            self._list(self.awaits, block.id)
+        elif block.type == "server_tool_use":
+            self._last_server_call = block.id
+
+    def _read_ending(self, ending: _Message) -> None:
+        if ending.stop_reason == "pause_turn":
+            self._list(self.awaits, self._last_server_call)
+        if ending.container:
+            self._list(self.stored, ending.container.id)
+        if self._request.keeps_thread:
+            self._list(self.stored, self.response_id)
 
     def end_of_stream(self) -> None:
         self.failed |= not (self._stopped or self._output_is_final)
 
     def usages(self) -> list[Usage]:
-        request, counts = self.request, self._counts
+        request, counts = self._request, self._counts
         served = self.model or request.ask.model
         main = self._usage(counts, served)
         main.tier = counts.speed or request.ask.tier
@@ -337,7 +401,7 @@ class MessagesMeter(Meter):
         )
         if written and counts.cache_creation:
             usage.long_writes = min(written, counts.cache_creation.ephemeral_1h_input_tokens or 0)
-        elif written and self.request.ask.caching is Caching.LONG:
+        elif written and self.ask.caching is Caching.LONG:
             usage.long_writes = written
         usage.searches = (counts.server_tool_use and counts.server_tool_use.web_search_requests) or 0
         usage.regional = self._counts.inference_geo == "us"

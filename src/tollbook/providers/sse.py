@@ -15,8 +15,8 @@ class EventTooLarge(Exception):
 class EventStream:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
-        self._unsent = bytearray()  # half an event, or everything from the last event on
-        self._ended = False
+        self._unsent = bytearray()  # half an event
+        self._held: bytes | None = None  # everything from the last event on
 
     def feed(self, chunk: bytes) -> bytes:
         """Takes bytes cut anywhere. Returns the whole events that may go to the caller now."""
@@ -27,7 +27,7 @@ class EventStream:
         unsent += chunk
         if len(unsent) > LARGEST_EVENT:
             raise EventTooLarge
-        end = 0 if self._ended else _start_of_event(unsent, searched, len(unsent))
+        end = _start_of_event(unsent, searched, len(unsent))
         if not end:
             return b""
         block = bytes(unsent[:end])
@@ -36,36 +36,43 @@ class EventStream:
 
     def finish(self) -> bytes:
         """What was held back. It goes to the caller once the call is settled."""
-        rest = bytes(self._unsent)
-        if rest and not self._ended:
-            self._meter.saw(rest)
-            if self._meter.read_event(_data(rest)) is Event.DROP:
-                rest = b""
+        rest = self._read(bytes(self._unsent)) if self._unsent else b""
         self._meter.end_of_stream()
-        return rest
+        return rest + (self._held or b"")
 
     def _read(self, block: bytes) -> bytes:
         meter = self._meter
         meter.saw(block)
+        relayed, kept_from = b"", 0
+        for start, end in self._events_to_read(block):
+            verdict = meter.read_event(_data(block[start:end]))
+            if verdict is not Event.RELAY:
+                relayed += self._let_through(block[kept_from:start])
+                kept_from = end if verdict is Event.DROP else start
+                if verdict is Event.LAST and self._held is None:
+                    self._held = b""
+        return relayed + self._let_through(block[kept_from:])
+
+    def _let_through(self, events: bytes) -> bytes:
+        if self._held is None:
+            return events
+        self._held += events
+        if len(self._held) > LARGEST_EVENT:
+            raise EventTooLarge
+        return b""
+
+    def _events_to_read(self, block: bytes) -> list[tuple[int, int]]:
+        meter = self._meter
         events = {}
-        for marker in meter.markers if meter.model else (b'"model"', *meter.markers):
+        for marker in meter.markers if meter.model else (meter.model_marker, *meter.markers):
             found = block.find(marker)
             while found >= 0:
                 match = _EVENT_END.search(block, found)
                 end = events[_start_of_event(block, 0, found)] = match.end() if match else len(block)
-                found = -1 if marker == b'"model"' else block.find(marker, end)
-
-        relayed, kept_from = b"", 0
-        for start, end in sorted(events.items()):
-            verdict = meter.read_event(_data(block[start:end]))
-            if verdict is Event.DROP:
-                relayed += block[kept_from:start]
-                kept_from = end
-            elif verdict is Event.LAST:
-                self._ended = True
-                self._unsent[:0] = block[start:]
-                return relayed + block[kept_from:start]
-        return relayed + block[kept_from:]
+                found = -1 if marker is meter.model_marker else block.find(marker, end)
+        if meter.cumulative:
+            events[_start_of_event(block, 0, len(block.rstrip()))] = len(block)
+        return sorted(events.items())
 
 
 def _start_of_event(stream: bytes | bytearray, earliest: int, at: int) -> int:
@@ -76,4 +83,6 @@ def _start_of_event(stream: bytes | bytearray, earliest: int, at: int) -> int:
 
 
 def _data(event: bytes) -> bytes:
+    if event.startswith(b"{"):  # Gemini sends an error in mid-stream as bare JSON
+        return event
     return b"\n".join([line[5:] for line in event.splitlines() if line.startswith(b"data:")]).strip()

@@ -3,7 +3,8 @@
 import shlex
 import sys
 
-from tollbook.config.file import STAND_IN_URL, Config
+from tollbook.config.file import Config
+from tollbook.config.upstreams import STAND_IN_URL
 from tollbook.core.account import account_id
 from tollbook.core.manage import EnsureAccount
 from tollbook.core.terms import DEFAULT
@@ -64,12 +65,12 @@ def banner(home: Home, config: Config, url: str, ready: list[str], key_lines: li
     lines = [
         f"Tollbook is listening on {url}",
         f"  settings   {home.config_path}",
-        f"  upstreams  {', '.join(ready) or 'none: set OPENAI_API_KEY or ANTHROPIC_API_KEY'}",
+        f"  upstreams  {', '.join(ready) or 'none: set OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY'}",
         "",
         *key_lines,
     ]
     for name, model in config.terms.models.items():
-        if model.upstream and config.upstreams[model.upstream].url == STAND_IN_URL:
+        if model.upstream and config.upstreams[model.upstream[0]].url == STAND_IN_URL:
             body = f'{{"model": "{name}", "messages": [{{"role": "user", "content": "Hello"}}]}}'
             lines += [
                 "Try it on the built-in stand-in, which is not a real model:",

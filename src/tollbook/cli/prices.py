@@ -1,0 +1,95 @@
+"""`prices`: the catalogue of published rates."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tollbook.cli.common import HomeOption, JsonOption, new_app, open_session, print_json, print_table
+from tollbook.errors import TollbookError, choose_from
+
+app = new_app("Update the catalogue of published rates, or see the rates in force.")
+
+_TIMEOUT_S = 30
+
+
+@app.command()
+def update(
+    source: Annotated[
+        str | None, typer.Option("--from", help="A file or a URL, instead of the genai-prices project's own.")
+    ] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+) -> None:
+    """Fetch the latest rates into the ledger. Nothing else ever downloads them."""
+    from genai_prices.update_prices import DEFAULT_UPDATE_URL
+
+    from tollbook.catalogue import count_models
+
+    ledger = open_session(home, None).ledger
+    try:
+        document = _fetch(source or DEFAULT_UPDATE_URL).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise TollbookError("That catalogue is not UTF-8 text.") from None
+    models = count_models(document)
+    version = ledger.publish_catalogue(document).version
+    if as_json:
+        print_json({"models": models, "terms_version": version})
+    else:
+        print(
+            f"The catalogue now has {models} models. New turns are priced from it, as version {version} of the terms."
+        )
+
+
+@app.command()
+def show(
+    model: Annotated[str, typer.Argument(show_default=False)],
+    upstream: Annotated[str | None, typer.Option(help="Only at this upstream.")] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+) -> None:
+    """A model's rates now, for a million tokens or a thousand searches."""
+    from tollbook.core.money import text
+    from tollbook.core.rates import RATE_NAMES
+
+    ledger = open_session(home, None).ledger
+    snapshot = ledger.snapshot()
+    names = (
+        [choose_from("upstream", upstream, snapshot.terms.vendors)] if upstream else snapshot.terms.vendors
+    )
+    rows = [
+        {"upstream": name, "tier": tier, "above_tokens": above}
+        | {rate: text(amount) for rate, amount in rates.listed().items()}
+        for name in names
+        if (card := snapshot.card(name, model, ledger.clock()))
+        for tier, steps in card.tiers.items()
+        for above, rates in steps
+    ]
+    if not rows:
+        raise TollbookError(
+            f"No upstream has rates for {model!r}. Run `tollbook prices update`, or add it to [models]."
+        )
+    if as_json:
+        print_json({"model": model, "currency": snapshot.terms.currency, "rates": rows})
+        return
+    columns = [
+        name for name in ("upstream", "tier", "above_tokens", *RATE_NAMES) if any(name in row for row in rows)
+    ]
+    print_table(columns, [[row.get(name) for name in columns] for row in rows], numbers_from=2)
+
+
+def _fetch(source: str) -> bytes:
+    import httpx2
+
+    if not source.startswith(("http://", "https://")):
+        return Path(source).read_bytes()
+    try:
+        return httpx2.get(source, timeout=_TIMEOUT_S, follow_redirects=True).raise_for_status().content
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        why = (
+            error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else type(error).__name__
+        )
+        raise TollbookError(
+            f"The catalogue could not be fetched ({why}), so the rates are unchanged. "
+            "Download it elsewhere and give --from FILE."
+        ) from None

@@ -1,0 +1,62 @@
+"""The names by which a later call finds a turn. All of them are scoped to the turn's account."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from tollbook.core.books import Books
+from tollbook.core.instants import DAY
+from tollbook.core.turn import Binding, Turn
+
+IDEMPOTENCY_WINDOW = DAY
+_MOST_AWAITED = 256  # names for one turn
+_MOST_NAMESAKES = 64  # turns for one name
+
+task = "turn:{}".format
+tool_call = "call:{}".format
+request_body = "body:{}".format
+idempotency_key = "key:{}".format
+_record = "record:{}".format
+
+
+def bind(books: Books, turn: Turn, name: str, now: int) -> None:
+    """For as long as the turn could live."""
+    rules = books.pinned(turn).turn_class(turn.turn_class)
+    earlier = [other.id for other in turns_called(books, turn.account, name) if other.id != turn.id]
+    forget_at = now + rules.max_runtime_ms + rules.validity_ms + rules.idle_ms
+    books.bindings.put(Binding(turn.id, forget_at, earlier[-_MOST_NAMESAKES:]), turn.account, name)
+
+
+def turns_called(books: Books, account: str, name: str) -> Iterator[Turn]:
+    """The turns of that name that can take another call, oldest first."""
+    if bound := books.bindings.get(account, name):
+        for turn_id in (*bound.earlier, bound.turn_id):
+            turn = books.open_turns.get(account, turn_id)
+            if turn and not turn.closing:
+                yield turn
+
+
+def expect(books: Books, turn: Turn, names: Sequence[str], now: int) -> None:
+    """A call that brings one of these names continues the turn."""
+    turn.awaits = [*turn.awaits, *names][-_MOST_AWAITED:]
+    for name in names[-_MOST_AWAITED:]:
+        if not name.startswith(idempotency_key("")):  # a key has its own binding, which outlives the turn
+            bind(books, turn, name, now)
+
+
+def bind_key(books: Books, turn: Turn, key: str, now: int) -> None:
+    books.bindings.put(Binding(turn.id, now + IDEMPOTENCY_WINDOW), turn.account, idempotency_key(key))
+
+
+def keep_record(books: Books, turn: Turn) -> None:
+    """Call once a turn may have ended: a replayed idempotency key is answered with its record (T19)."""
+    if turn.keyed and turn.ended_at is not None:
+        record = msgspec.to_builtins(books.records[-1].record)
+        kept = Binding(turn.id, turn.ended_at + IDEMPOTENCY_WINDOW, detail=record)
+        books.bindings.put(kept, turn.account, _record(turn.id))
+
+
+def kept_record(books: Books, account: str, turn_id: str) -> dict[str, Any] | None:
+    kept = books.bindings.get(account, _record(turn_id))
+    return kept.detail if kept else None
