@@ -4,22 +4,31 @@ import time
 
 from tollbook.clock import now_ms
 from tollbook.store import keys
+from tollbook.store.database import Database
 from tollbook.store.keys import Key
-from tollbook.store.sqlite import Database
+from tollbook.store.worker import Worker
+
+_PATIENCE_S = 1.5
+_MOST_REMEMBERED = 100_000
 
 
 class Access:
     def __init__(self, database: Database, rate_limit: int, from_environment: dict[bytes, Key]) -> None:
         self.rate_limit = rate_limit
         self._database = database
+        self._worker = Worker(database)
         self._fixed = from_environment
-        self._recent: dict[bytes, Key] = dict(from_environment)
+        self._known: dict[bytes, Key] = dict(from_environment)
+        self._revocations = -1
         self._buckets: dict[str, tuple[float, float]] = {}  # requests left, and when
 
     async def key(self, secret: bytes) -> Key | None:
-        key = self._recent.get(secret)
-        if key is None and (key := keys.find(self._database, secret)):
-            self._recent[secret] = key
+        known = self._known  # if that is replaced meanwhile, what we find may be revoked already: not kept
+        key = known.get(secret)
+        if key is None and (
+            key := await self._worker.call(keys.find, self._database, secret, within_s=_PATIENCE_S)
+        ):
+            known[secret] = key
         return key if key and key.works_at(now_ms()) else None
 
     def allows_request(self, key: Key) -> bool:
@@ -30,8 +39,14 @@ class Access:
         self._buckets[key.id] = (left - 1 if left >= 1 else left, now)
         return left >= 1
 
-    def forget(self) -> None:
-        """Called several times a second, which is how soon a revoked key stops working."""
-        self._recent = dict(self._fixed)
+    async def refresh(self) -> None:
+        """Called several times a second, which is how soon a revoked key stops working on every node."""
         full_since = time.monotonic() - 1
         self._buckets = {key_id: bucket for key_id, bucket in self._buckets.items() if bucket[1] > full_since}
+        revocations = await self._worker.call(keys.revocations, self._database, within_s=_PATIENCE_S)
+        if revocations != self._revocations or len(self._known) > _MOST_REMEMBERED:
+            self._revocations, self._known = revocations, dict(self._fixed)
+
+    def close(self) -> None:
+        self._worker.close()
+        self._database.close()

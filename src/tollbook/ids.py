@@ -3,9 +3,9 @@
 import itertools
 import secrets
 
-_process = secrets.token_hex(5)
+PROCESS = secrets.token_hex(5)
 _counter = itertools.count()
 
 
 def new_id(at: int) -> str:
-    return f"{at:011x}{next(_counter):09x}{_process}"
+    return f"{at:011x}{next(_counter):09x}{PROCESS}"

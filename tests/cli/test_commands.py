@@ -7,7 +7,7 @@ import pytest
 from tests.support.service import Service
 from tests.support.story import MODELS, Story, plan
 from tollbook.core.manage import CreateAccount
-from tollbook.store.sqlite import Database
+from tollbook.store.sqlite import Sqlite
 
 SETTINGS = 'timezone = "Asia/Tokyo"\n' + plan(
     'allowance = "5/month"', 'limits = ["4/day"]', "[plans.pro]", "[groups.acme]"
@@ -22,7 +22,7 @@ def cli(tmp_path):
 @pytest.fixture
 def spent(cli):
     """Three charges either side of midnight in Tokyo, and one lost call."""
-    story = Story(Database(cli.home / "ledger.db"), SETTINGS, "2026-11-30T14:59:00Z")
+    story = Story(Sqlite(cli.home / "ledger.db"), SETTINGS, "2026-11-30T14:59:00Z")
     story.run(CreateAccount("default/=1+1", "pro", ("acme",)))
     story.top_up("10", "=1+1", paid="20")
     story.spend(100)

@@ -15,7 +15,7 @@ from tollbook.core.admit import Admission
 from tollbook.core.instants import DAY, HOUR, timestamp
 from tollbook.core.manage import ChangeAccount, CreateAccount
 from tollbook.core.turn import Ending
-from tollbook.store.sqlite import Database
+from tollbook.store.sqlite import Sqlite
 
 # Every plan has the same limits, so that they must hold through every change of plan.
 SETTINGS = """
@@ -45,7 +45,7 @@ ACCOUNTS = st.sampled_from(["ana", "bo"])
 class Scratch:
     def __init__(self, settings):
         self.folder = tempfile.TemporaryDirectory()
-        database = Database(Path(self.folder.name) / "ledger.db")
+        database = Sqlite(Path(self.folder.name) / "ledger.db")
         database.rows("PRAGMA synchronous = OFF")
         self.story = Story(database, settings)
 

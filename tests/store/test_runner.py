@@ -7,9 +7,7 @@ from tests.support.story import Call, Story, plan
 from tollbook.core.manage import AddCredit, CreateAccount
 from tollbook.core.refusal import Cause
 from tollbook.errors import LedgerUnavailable
-from tollbook.store import runner as runner_module
 from tollbook.store.runner import Runner
-from tollbook.store.sqlite import Database
 
 
 def with_runner(story, scenario):
@@ -59,7 +57,7 @@ def test_nothing_is_answered_before_it_is_committed(begin, database):
     story = begin(plan())
 
     async def scenario(runner):
-        onlooker = Database(database.path)
+        onlooker = database.another()
         for count in range(1, 20):
             await runner.submit(AddCredit("default/ana", D(1)))
             assert onlooker.rows("SELECT count(*) FROM movements") == [(count,)]
@@ -105,16 +103,15 @@ def test_an_account_that_waits_on_its_own_money_does_not_hold_up_its_group(begin
 def test_another_process_is_seen_at_once(begin, database):
     story = begin(plan())
     story.top_up("1")
-    Story(Database(database.path), plan()).top_up("2")
+    Story(database.another(), plan()).top_up("2")
     assert story.show().balance == "3"
 
 
-def test_a_lock_that_is_never_freed_fails_closed(begin, database, monkeypatch):
-    monkeypatch.setattr(runner_module, "_LOCK_PATIENCE_S", 0.05)
-    story, rival = begin(plan()), Database(database.path)
+def test_a_lock_that_is_never_freed_fails_closed(begin, database):
+    story, rival = begin(plan()), database.another()
 
     async def scenario(runner):
-        with rival.transaction(), pytest.raises(LedgerUnavailable, match="locked"):
+        with rival.transaction(), pytest.raises(LedgerUnavailable, match=r"locked|in time"):
             await runner.submit(AddCredit("default/ana", D(1)))
         await runner.submit(AddCredit("default/ana", D(2)))
 

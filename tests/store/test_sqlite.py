@@ -7,7 +7,9 @@ import pytest
 from tests.support.story import plan
 from tollbook.errors import TollbookError
 from tollbook.store import sqlite
-from tollbook.store.sqlite import Database
+from tollbook.store.sqlite import Sqlite
+
+pytestmark = pytest.mark.sqlite_only
 
 
 @pytest.mark.parametrize("table", ["turns", "spans", "movements", "snapshots"])
@@ -33,19 +35,19 @@ def test_commits_are_synced_and_files_are_private(database):
 
 def test_a_ledger_from_a_newer_version_is_refused_untouched(tmp_path):
     path = tmp_path / "ledger.db"
-    database = Database(path)
+    database = Sqlite(path)
     database.rows("PRAGMA user_version = 999")
     database.close()
     before = path.read_bytes()
     with pytest.raises(TollbookError, match=r"newer Tollbook .*Upgrade"):
-        Database(path)
+        Sqlite(path)
     assert path.read_bytes() == before
 
 
 def test_a_running_process_stops_writing_once_the_ledger_is_upgraded(begin, database):
     story = begin(plan())
     story.top_up("1")
-    Database(database.path).rows("PRAGMA user_version = 999")
+    Sqlite(database.path).rows("PRAGMA user_version = 999")
     with pytest.raises(TollbookError, match="newer Tollbook"):
         story.top_up("1")
 
@@ -55,7 +57,7 @@ def test_another_programs_database_is_left_alone(tmp_path):
     other.execute("CREATE TABLE mine (x)")
     other.close()
     with pytest.raises(TollbookError, match="not a Tollbook ledger"):
-        Database(tmp_path / "other.db")
+        Sqlite(tmp_path / "other.db")
 
 
 def test_migrations_run_once_in_order_and_all_or_nothing(begin, database, monkeypatch):
@@ -64,32 +66,12 @@ def test_migrations_run_once_in_order_and_all_or_nothing(begin, database, monkey
     released = sqlite.migrations()
     monkeypatch.setattr(sqlite, "migrations", lambda: [*released, "CREATE TABLE a (x)", "not SQL"])
     with pytest.raises(Exception, match="syntax"):
-        Database(database.path)
-    assert database.check_format() == len(released)
+        Sqlite(database.path)
+    assert database.stored_format() == len(released)
 
     monkeypatch.setattr(
         sqlite, "migrations", lambda: [*released, "CREATE TABLE a (x)", "INSERT INTO a VALUES (1)"]
     )
-    Database(database.path)
-    assert Database(database.path).rows("SELECT x FROM a") == [(1,)]
+    Sqlite(database.path)
+    assert Sqlite(database.path).rows("SELECT x FROM a") == [(1,)]
     assert story.last_record["price_charged"] == "1"
-
-
-def test_the_currency_is_fixed_and_unchanged_terms_keep_their_version(begin):
-    story = begin(plan())
-    assert story.configure("# a comment\n" + plan()).version == 1
-    with pytest.raises(TollbookError, match="currency is USD"):
-        story.configure('currency = "EUR"\n' + plan() + '[fx.USD]\nrate = "1"\n')
-
-
-def test_expired_protocol_state_is_pruned(begin, database):
-    story = begin(plan('allowance = "5/month"'))
-    story.hold(100, key="k")
-    story.wait("6m")
-    story.sweep()
-    kept = "SELECT (SELECT count(*) FROM bindings), (SELECT count(*) FROM ended_turns)"
-    story.ledger.prune(story.now)
-    assert database.rows(kept) == [(1, 1)]
-    story.wait("25h")
-    story.ledger.prune(story.now)
-    assert database.rows(kept) == [(0, 0)]

@@ -52,14 +52,17 @@ def wait_until(condition, seconds=15):
 
 
 class Service:
-    def __init__(self, folder, provider=None):
+    def __init__(self, folder, provider=None, database=None):
+        folder.mkdir(exist_ok=True)
         self.folder = folder
         self.home = folder / "home"
         self.provider = provider
         self.log = folder / "serve.log"
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "MOCK_KEY": PROVIDER_KEY}
         self.environment["TOLLBOOK_HOME"] = str(self.home)
-        self.process = self.url = self.key = None
+        if database:
+            self.environment["TOLLBOOK_DATABASE"] = database
+        self.process = self.url = self.pulse_url = self.key = None
         self.http = httpx2.Client(trust_env=False, timeout=30)
 
     def configure(self, settings):
@@ -82,6 +85,7 @@ class Service:
             return re.search(r"listening on (\S+)", output)
 
         self.url = wait_until(listening, 30)[1]
+        self.pulse_url = re.findall(r"Pulse is at (\S+)", self.log.read_text())[-1]
         keys_file = self.home / "first-keys.txt"
         if self.key is None and keys_file.exists():
             self.key = re.search(r"tb_service_\w+", keys_file.read_text())[0]

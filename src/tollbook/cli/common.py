@@ -9,6 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from tollbook.cli.session import Session
+    from tollbook.home import Home
 
 HomeOption = Annotated[
     Path | None,
@@ -39,10 +40,16 @@ def new_app(summary: str | None = None) -> typer.Typer:
     )
 
 
+def open_home(folder: Path | None) -> "Home":
+    from tollbook.home import Home
+
+    return Home(folder or chosen.home)
+
+
 def open_session(home: Path | None, tenant: str | None) -> "Session":
     from tollbook.cli.session import Session
 
-    return Session(home or chosen.home, tenant or chosen.tenant)
+    return Session(open_home(home), tenant or chosen.tenant)
 
 
 def print_json(value: Any) -> None:

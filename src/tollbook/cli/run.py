@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tollbook.cli.common import HomeOption, JsonOption, chosen, new_app, print_json, print_table
+from tollbook.cli.common import HomeOption, JsonOption, new_app, open_home, print_json, print_table
 
 app = new_app()
 
@@ -20,7 +20,6 @@ def serve(
     home: HomeOption = None,
 ) -> None:
     """Run the server."""
-    from tollbook.home import Home
     from tollbook.server.serve import serve
 
     overrides = {
@@ -28,7 +27,7 @@ def serve(
         for name, value in {"host": host, "port": port, "pulse_port": pulse_port}.items()
         if value is not None
     }
-    serve(Home(home or chosen.home), overrides, init)
+    serve(open_home(home), overrides, init)
 
 
 @app.command()

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from tollbook.config.values import parse_date
 from tollbook.core.account import account_id
 from tollbook.core.instants import NEVER, instant, local
-from tollbook.core.lapse import Sweep
 from tollbook.core.money import parse_amount
 from tollbook.core.terms import DEFAULT
+from tollbook.core.upkeep import Attend
 from tollbook.core.windows import midnight, period
 from tollbook.errors import TollbookError, choose_from
 from tollbook.home import Home
@@ -22,8 +21,8 @@ T = TypeVar("T")
 
 
 class Session:
-    def __init__(self, home: Path | None, tenant: str | None) -> None:
-        self.ledger = Home(home).open_ledger()
+    def __init__(self, home: Home, tenant: str | None) -> None:
+        self.ledger = home.open_ledger()
         self.terms = self.ledger.snapshot().terms
         self.tenant = choose_from("tenant", tenant or DEFAULT, self.terms.tenants)
 
@@ -32,8 +31,10 @@ class Session:
 
     def catch_up(self) -> None:
         """End the turns that are overdue, as a running server would have."""
-        while self.ledger.has_overdue_turns() and self.ledger.run(Sweep()):
-            pass
+        while due := self.ledger.due_accounts(100):
+            with self.ledger.transaction() as (books, now):
+                for account in due:
+                    Attend(account).decide(books, now)
 
     def instant(self, option: str, written: str, *, whole_day: bool = False) -> int:
         """A timestamp, or the start of a date. With `whole_day`, a date means its end."""

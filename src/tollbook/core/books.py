@@ -1,7 +1,6 @@
 """The state that commands decide on, and the changes that they leave for the store to write."""
 
 from collections import Counter
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -25,7 +24,7 @@ class Source(Marks, Protocol):
 
     def load(self, table: str, key: Key, kind: type[V]) -> V | None: ...
 
-    def open_turn_ids(self, account: str) -> Iterable[str]: ...
+    def open_turns(self, account: str) -> list[Turn]: ...
 
     def account_ids(self, tenant: str) -> list[str]: ...
 
@@ -33,7 +32,7 @@ class Source(Marks, Protocol):
 
     def credit_by_ref(self, account: str, ref: str) -> Decimal | None: ...
 
-    def snapshot(self, version: int | None = None) -> Snapshot: ...
+    def snapshot(self, version: int) -> Snapshot: ...
 
 
 class Table(Generic[V]):
@@ -61,10 +60,10 @@ class Table(Generic[V]):
 
 
 class Books:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, terms_version: int) -> None:
         self.source = source
-        self.snapshot = source.snapshot()
-        self.tables: list[Table[Any]] = []
+        self.snapshot = source.snapshot(terms_version)
+        self.tables: dict[str, Table[Any]] = {}
         self.accounts = self.table("accounts", Account)  # by account id
         self.groups = self.table("group_totals", Exposure)  # by group id
         self.open_turns = self.table("open_turns", Turn)  # by account id and turn id
@@ -76,9 +75,14 @@ class Books:
         self.begin("")
 
     def table(self, name: str, kind: type[V]) -> Table[V]:
-        table = Table(name, kind, self.source)
-        self.tables.append(table)
+        table: Table[V] | None = self.tables.get(name)
+        if table is None:
+            table = self.tables[name] = Table(name, kind, self.source)
         return table
+
+    def log(self, table: str, row: tuple[Any, ...]) -> None:
+        """Append a row that no money rule reads again, such as an audit row."""
+        self.logs.setdefault(table, []).append(row)
 
     def begin(self, transaction_id: str) -> None:
         """Start a transaction with no changes. What was read stays, for as long as the store trusts it."""
@@ -87,14 +91,15 @@ class Books:
         self.spans: list[Span] = []
         self.movements: list[Movement] = []
         self.outcomes: Counter[tuple[str, int, str]] = Counter()
+        self.logs: dict[str, list[tuple[Any, ...]]] = {}
         self.changed_tallies: dict[str, Tally] = {}
         self.freed: set[str] = set()  # accounts and groups where a waiting call might now get through
-        for table in self.tables:
+        for table in self.tables.values():
             table.changed = {}
 
     @property
     def remembered(self) -> int:
-        return len(self.tallies) + sum([len(table.values) for table in self.tables])
+        return len(self.tallies) + sum([len(table.values) for table in self.tables.values()])
 
     def pinned(self, turn: Turn) -> Snapshot:
         if turn.terms_version == self.snapshot.version:
@@ -121,7 +126,10 @@ class Books:
 
     def turns_of(self, account: str) -> list[Turn]:
         """An account's open turns, oldest first."""
-        ids = {*self.source.open_turn_ids(account)}
+        ids = set()
+        for stored in self.source.open_turns(account):
+            self.open_turns.values.setdefault((account, stored.id), stored)
+            ids.add(stored.id)
         ids.update(key[1] for key in self.open_turns.changed if key[0] == account)
         return [turn for turn_id in sorted(ids) if (turn := self.open_turns.get(account, turn_id))]
 

@@ -1,6 +1,5 @@
 """Whether more work fits a turn's money, and how much of it does."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -60,4 +59,7 @@ def largest(low: int, high: int, fits: Callable[[int], bool]) -> int:
 
     Searching the price formula, instead of inverting it, leaves that formula in one place.
     """
-    return low + bisect_left(range(low + 1, high + 1), True, key=lambda size: not fits(size))
+    while low < high:  # `bisect` stops at 63 bits, and pooled units do not
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    return low

@@ -8,14 +8,16 @@ from msgspec import structs
 from tollbook.core import limits, outcomes, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
-from tollbook.core.cost import add_cost
+from tollbook.core.cost import UNKNOWN_INFERENCE, add_cost
 from tollbook.core.entries import Span
 from tollbook.core.instants import local
+from tollbook.core.metered import Growth, call_spans
 from tollbook.core.money import ZERO
 from tollbook.core.price import Price
 from tollbook.core.record import write_record
 from tollbook.core.refusal import Refusal
-from tollbook.core.turn import Ending, Turn
+from tollbook.core.turn import Breach, Ending, Turn
+from tollbook.core.usage import Tokens
 
 
 def pin_terms(books: Books, account: Account, turn: Turn, price: Price, now: int) -> None:
@@ -45,6 +47,28 @@ def add_span(books: Books, turn: Turn, span: Span) -> None:
     turn.tokens = span.tokens if turn.tokens is None else turn.tokens + span.tokens
 
 
+def add_call_spans(books: Books, turn: Turn, counted_in: Turn, calls: Growth, at: int) -> None:
+    """A metered turn's Calls keep growing until it ends, so their spans are written only then."""
+    spans = call_spans(turn, counted_in, books.pinned(turn).turn_class(turn.turn_class), calls, at)
+    for span in spans:
+        add_span(books, counted_in, span)
+    if counted_in is turn:
+        turn.iterations += len(spans)
+        turn.attempts += len(spans)
+
+
+def deliver_flat(books: Books, turn: Turn, now: int) -> None:
+    """Flat work is paid for at admission and never reported, so its cost stays unknown."""
+    turn.delivered = True
+    add_span(
+        books, turn, Span(f"{turn.id}-1", turn, now, now, None, "delivered", UNKNOWN_INFERENCE, Tokens())
+    )
+
+
+def note_breach(turn: Turn, limit: str) -> None:
+    turn.breach = Breach(limit, "truncate" if turn.delivered else "refuse")
+
+
 def stop(books: Books, account: Account | None, turn: Turn, refusal: Refusal, now: int) -> Refusal:
     """Refuse a new turn, or cut an open one short."""
     turn.ending, turn.refusal, turn.closing = Ending.STOPPED, refusal.cause, True
@@ -60,6 +84,8 @@ def stop(books: Books, account: Account | None, turn: Turn, refusal: Refusal, no
 def end(books: Books, account: Account | None, turn: Turn, at: int) -> None:
     """Move the balance and write the record, in this one transaction (T24)."""
     outcomes.count(books.outcomes, turn, at)
+    if turn.metered:
+        add_call_spans(books, turn, turn, turn.metered.calls, at)
     turn.ended_at = at
     revenue = ZERO
     if account and turn.started_at is not None:

@@ -3,6 +3,7 @@
 from decimal import (
     ROUND_DOWN,
     ROUND_HALF_EVEN,
+    ROUND_UP,
     Context,
     Decimal,
     DivisionByZero,
@@ -21,6 +22,7 @@ ONE = Decimal(1)
 UNLIMITED = Decimal("Infinity")
 
 _CHARGE_STEP = Decimal("1e-12")
+_BOUND_STEP = Decimal("1e-18")
 _LARGEST = Decimal("1e15")
 
 
@@ -58,6 +60,11 @@ def round_up_to(quantity: Decimal, block: Decimal) -> Decimal:
 def share(amount: Decimal, part: Decimal, whole: Decimal) -> Decimal:
     """`part / whole` of an amount, rounded down to 12 places."""
     return _ROUNDING.divide(amount * part, whole).quantize(_CHARGE_STEP, ROUND_DOWN, _ROUNDING)
+
+
+def share_up(amount: Decimal, part: Decimal, whole: Decimal) -> Decimal:
+    """`part / whole` of an amount, rounded up to 18 places: for a bound, which must not fall short."""
+    return _ROUNDING.divide(amount * part, whole).quantize(_BOUND_STEP, ROUND_UP, _ROUNDING)
 
 
 def micros(amount: Decimal) -> int:

@@ -9,10 +9,11 @@ import msgspec
 from tollbook.core.instants import timestamp
 from tollbook.core.money import micros
 from tollbook.reports.selection import Selection
-from tollbook.store.sqlite import Database
+from tollbook.store.database import Database
 
 _encode = msgspec.json.Encoder().encode
 
+_SLICE = 2000
 _SPAN_COLUMNS = (
     *("span_id", "turn_id", "corrects_span_id", "tenant", "account", "class", "session", "upstream", "model"),
     *("lane", "status", "response_id", "provenance", "cost"),
@@ -24,12 +25,12 @@ _MOVEMENT_COLUMNS = (
 
 
 def turns(database: Database, selection: Selection, currency: str) -> Iterator[bytes]:
-    for (record,) in _select(database, "turns", selection, "record"):
+    for (record,) in select(database, "turns", selection, "record"):
         yield record.encode()
 
 
 def spans(database: Database, selection: Selection, currency: str) -> Iterator[bytes]:
-    for started_at, ended_at, *values in _select(
+    for started_at, ended_at, *values in select(
         database, "spans", selection, "at", "ended_at", *_SPAN_COLUMNS, *_BUCKETS
     ):
         span = dict(zip(_SPAN_COLUMNS, values, strict=False))
@@ -41,14 +42,17 @@ def spans(database: Database, selection: Selection, currency: str) -> Iterator[b
 
 
 def movements(database: Database, selection: Selection, currency: str) -> Iterator[bytes]:
-    for at, *values in _select(database, "movements", selection, "at", *_MOVEMENT_COLUMNS):
+    for at, *values in select(database, "movements", selection, "at", *_MOVEMENT_COLUMNS):
         yield _encode(dict(zip(_MOVEMENT_COLUMNS, values, strict=True), currency=currency, at=timestamp(at)))
 
 
-def _select(database: Database, table: str, selection: Selection, *columns: str) -> Iterator[Any]:
-    """Read in slices, each in a transaction of its own: a slow reader must not hold back checkpoints."""
+def select(database: Database, table: str, selection: Selection, *columns: str) -> Iterator[Any]:
+    """In slices, so that memory stays flat however long the ledger is."""
     where, parameters = selection.where()
-    [(last,)] = database.rows(f"SELECT coalesce(max(seq), 0) FROM {table}")
-    sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
-    for start in range(0, last, 2000):
-        yield from database.rows(sql, start, min(start + 2000, last), *parameters)
+    sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq >= ? AND seq < ? AND {where} ORDER BY seq"
+    with database.reading_in_slices():
+        [(first, last)] = database.rows(
+            f"SELECT (SELECT min(seq) FROM {table}), (SELECT max(seq) FROM {table})"
+        )
+        for start in range(first or 1, (last or 0) + 1, _SLICE):
+            yield from database.rows(sql, start, min(start + _SLICE, last + 1), *parameters)

@@ -14,7 +14,7 @@ from tollbook.core.money import EXACT, ZERO, text
 from tollbook.core.terms import Terms
 from tollbook.errors import choose_from
 from tollbook.reports.selection import Selection
-from tollbook.store.sqlite import Database
+from tollbook.store.database import Database
 
 _QUARTER = 15 * MINUTE  # every time zone's days begin on one, so SQL groups by these and needs no zones
 _PERIODS: dict[str, Callable[[date], str]] = {
@@ -77,14 +77,13 @@ class Report(Struct):
 def spend_report(database: Database, terms: Terms, selection: Selection, by: Sequence[str]) -> Report:
     for dimension in by:
         choose_from("dimension", "tag:NAME" if dimension.startswith("tag:") else dimension, DIMENSIONS)
-    database.enable_decimal_sum()
     zone = ZoneInfo(terms.timezone)
     rows: dict[tuple[Any, ...], Totals] = defaultdict(lambda: defaultdict(Decimal))
     total: Totals = defaultdict(Decimal)
     with database.transaction(write=False), localcontext(EXACT):
         for source in _SOURCES:
             sql, parameters = _query(source, selection, by)
-            for row in database.stream(sql, *parameters):
+            for row in database.rows(sql, *parameters):
                 key = tuple(
                     _PERIODS[name](local(value * _QUARTER, zone).date()) if name in _PERIODS else value
                     for name, value in zip(by, row, strict=False)

@@ -1,121 +1,133 @@
 """One running Tollbook: a ledger, the surfaces on it, and the upkeep that no request triggers."""
 
 import asyncio
-import fcntl
 import logging
 import os
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
 import aiohttp
 
 from tollbook.access import Access
 from tollbook.asgi import JSON, Exchange, Message, Receive, Send
-from tollbook.config.file import Config, load_config
-from tollbook.core.books import Books
+from tollbook.clock import now_ms
+from tollbook.config.file import Config
+from tollbook.core.admit import Admission, AdmitCall
 from tollbook.core.flags import PROBE, SetFlag
-from tollbook.core.lapse import ReleaseAbandonedCalls, Sweep
-from tollbook.core.snapshot import Snapshot
+from tollbook.core.lapse import ReleaseAbandonedCalls
 from tollbook.core.terms import DEFAULT
-from tollbook.errors import LedgerUnavailable, TollbookError
+from tollbook.core.upkeep import Attend, ReleaseUnsent
+from tollbook.errors import LedgerUnavailable
 from tollbook.gateway.app import Gateway
 from tollbook.gateway.routing import Routes
 from tollbook.gateway.upstream import new_session
 from tollbook.home import Home
+from tollbook.pulse.server.app import PulseApp
+from tollbook.server.settings import Settings
 from tollbook.store.keys import Key, Role
 from tollbook.store.ledger import Ledger
+from tollbook.store.prune import prune
 from tollbook.store.runner import Runner
-from tollbook.store.sqlite import Database
+from tollbook.store.sqlite import Sqlite, servers_lock
+from tollbook.store.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
+_PRUNE_EVERY_S = 30
+_SWEPT_AT_ONCE = 200
+_PATIENCE_S = 1.5
 
 
 class Node:
     def __init__(self, home: Home, config: Config, ledger: Ledger, session: aiohttp.ClientSession) -> None:
-        self.config = config
         self.stopping = False
-        self.runner = Runner(ledger)
-        self.access = Access(Database(ledger.database.path), config.server.rate_limit, _admin_key())
-        self.gateway = Gateway(self.runner, self.access, Routes(ledger.snapshot(), config.upstreams, session))
-        self._home = home
         self._session = session
-        self._seen = self._applied = self._config_stamp()
+        self._aside = ledger.another()  # for upkeep, which must not hold up charging
+        self._worker = Worker(self._aside.database)
+        self._settings = Settings(home, config, self._aside)
+        self._reachable = True
+        self._unsent: list[ReleaseUnsent] = []
+        self.runner = Runner(ledger)
+        self.runner.on_unclaimed = self._note_unsent
+        self.access = Access(ledger.database.another(), config.server.rate_limit, _admin_key())
+        self.gateway = Gateway(self.runner, self.access, self._routes())
+        self.pulse = PulseApp(self.runner, self.access)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)
         if scope["path"] not in ("/healthz", "/readyz"):
             await self.gateway.handle(exchange)
-        elif scope["path"] == "/readyz" and (self.stopping or self.runner.failing):
+        elif scope["path"] == "/readyz" and (self.stopping or self.runner.failing or not self._reachable):
             await exchange.respond(503, [JSON], b'{"status":"unavailable"}')
         else:
             await exchange.respond(200, [JSON], b'{"status":"ok"}')
 
     async def keep_up(self) -> None:
-        while True:
-            await asyncio.sleep(_TICK_S)
-            try:
-                await self._tick()
-            except LedgerUnavailable:
-                pass  # the runner has said so, once
-            except Exception:
-                log.exception("Upkeep failed. This is a bug: please report it.")
+        """Each chore has a loop of its own, so that a slow one delays no other."""
+        chores = (self.access.refresh, self._refresh_settings, self._tend_calls, self._sweep, self.pulse.tend)
+        await asyncio.gather(
+            *(_every(_TICK_S, chore) for chore in chores), _every(_PRUNE_EVERY_S, self._prune)
+        )
 
-    async def _tick(self) -> None:
-        runner = self.runner
-        self.access.forget()
-        await self.gateway.tend(runner.ledger.clock())
+    async def close(self) -> None:
+        with suppress(LedgerUnavailable):
+            await self.pulse.tend()
+        await self.runner.close()
+        self.access.close()
+        self._worker.close()
+        self._aside.database.close()
+
+    def _routes(self) -> Routes:
+        return Routes(self._settings.snapshot, self._settings.config.upstreams, self._session)
+
+    async def _refresh_settings(self) -> None:
+        if await self._worker.call(self._settings.refresh):
+            self.gateway.routes = self._routes()
+            self.access.rate_limit = self._settings.config.server.rate_limit
+
+    async def _tend_calls(self) -> None:
         if self.stopping:
             self.gateway.turn_away_waiting()
-        await self._reload_if_changed()
-        runner.wake_all()
-        if runner.failing:
-            await runner.submit(SetFlag(PROBE))
-        while any(await asyncio.gather(runner.submit(Sweep()), runner.submit(_Prune(runner.ledger)))):
-            await self.gateway.tend(runner.ledger.clock())
+        await self.gateway.tend(now_ms())
 
-    async def _reload_if_changed(self) -> None:
-        """A file is read once it has stood still for a tick: half a file can be valid, and lack its limits."""
-        last, self._seen = self._seen, self._config_stamp()
-        if self._seen != last or self._seen == self._applied:
-            return
+    async def _sweep(self) -> None:
+        if self.runner.failing:  # a node that reports itself unready gets no call that would show otherwise
+            await self.runner.submit(SetFlag(PROBE))
+        while self._unsent:
+            await self.runner.submit(self._unsent[0])
+            del self._unsent[0]
+        while True:
+            try:
+                due = await self._worker.call(self._aside.due_accounts, _SWEPT_AT_ONCE, within_s=_PATIENCE_S)
+            except LedgerUnavailable:
+                self._reachable = False
+                raise
+            self._reachable = True
+            await asyncio.gather(*(self.runner.submit(Attend(account)) for account in due))
+            if len(due) < _SWEPT_AT_ONCE:
+                return
+
+    async def _prune(self) -> None:
+        retention_ms = self._settings.config.server.audit_retention_ms
+        while await self._worker.call(prune, self._aside.database, now_ms(), retention_ms):
+            await asyncio.sleep(0.02)
+
+    def _note_unsent(self, command: Any, answer: Any) -> None:
+        if isinstance(command, AdmitCall) and isinstance(answer, Admission):
+            self._unsent.append(ReleaseUnsent(command.account, answer.turn_id, command.id))
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
         try:
-            config, snapshot = await asyncio.to_thread(self._publish)
+            await chore()
         except LedgerUnavailable:
-            raise
-        except (TollbookError, OSError) as error:
-            log.error("Keeping the old settings. %s", error)
-        else:
-            listening = [
-                (c.database, c.server.host, c.server.port, c.server.pulse_port) for c in (config, self.config)
-            ]
-            if listening[0] != listening[1]:
-                log.warning("A new address or database takes effect at the next start.")
-            self.gateway.routes = Routes(snapshot, config.upstreams, self._session)
-            self.access.rate_limit = config.server.rate_limit
-            log.info("Settings reloaded: the terms are at version %d.", snapshot.version)
-        self._applied = last
-
-    def _publish(self) -> tuple[Config, Snapshot]:
-        config = load_config(self._home.config_path)
-        ledger = self._home.connect(self.config)
-        with closing(ledger.database):
-            return config, ledger.publish(config.terms)
-
-    def _config_stamp(self) -> tuple[int, int, int] | None:
-        with suppress(OSError):
-            stat = self._home.config_path.stat()
-            return stat.st_ino, stat.st_mtime_ns, stat.st_size
-        return None
-
-
-class _Prune:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-
-    def decide(self, books: Books, now: int) -> bool:
-        return self._ledger.prune(now)
+            pass  # callers are told, and the runner logs it once
+        except Exception:
+            log.exception("Upkeep failed. This is a bug: please report it.")
 
 
 def _admin_key() -> dict[bytes, Key]:
@@ -130,16 +142,12 @@ def _admin_key() -> dict[bytes, Key]:
 @asynccontextmanager
 async def running_node(home: Home, config: Config, ledger: Ledger) -> AsyncIterator[Node]:
     async with AsyncExitStack() as stack:
-        # Every server shares this lock, and the kernel drops it with the process. Whoever can have it
-        # alone knows that the calls in flight belong to a server that died.
-        lock = os.open(f"{ledger.database.path}-servers", os.O_CREAT | os.O_RDWR, 0o600)
-        stack.callback(os.close, lock)
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            ledger.run(ReleaseAbandonedCalls())
-        fcntl.flock(lock, fcntl.LOCK_SH)
-
+        if isinstance(ledger.database, Sqlite):
+            lock = stack.enter_context(servers_lock(ledger.database.path))
+            if lock.try_alone():  # so any call in flight belongs to a server that died
+                ledger.run(ReleaseAbandonedCalls())
+            lock.share()
         node = Node(home, config, ledger, await stack.enter_async_context(new_session()))
-        stack.push_async_callback(node.runner.close)
+        stack.push_async_callback(node.close)
         stack.callback(asyncio.create_task(node.keep_up()).cancel)
         yield node

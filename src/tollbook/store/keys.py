@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct, structs
 
 from tollbook.errors import TollbookError
-from tollbook.store.sqlite import Database, storage_errors
+from tollbook.store.database import Database
 from tollbook.store.tables import insert
 
 _COLUMNS = (
@@ -57,8 +57,7 @@ def issue(database: Database, key: Key) -> str:
 
 
 def find(database: Database, secret: bytes) -> Key | None:
-    with storage_errors():
-        rows = database.rows(f"{_SELECT} WHERE digest = ?", _digest(secret))
+    rows = database.rows(f"{_SELECT} WHERE digest = ?", _digest(secret))
     return Key(*rows[0]) if rows else None
 
 
@@ -66,6 +65,11 @@ def listed(database: Database, tenant: str) -> list[Key]:
     return [
         Key(*row) for row in database.rows(f"{_SELECT} WHERE tenant = ? ORDER BY created_at, key_id", tenant)
     ]
+
+
+def revocations(database: Database) -> int:
+    count: int = database.rows("SELECT count(*) FROM keys WHERE revoked_at IS NOT NULL")[0][0]
+    return count
 
 
 def any_issued(database: Database) -> bool:

@@ -15,14 +15,13 @@ from tollbook.core.terms import Terms
 from tollbook.errors import TollbookError
 from tollbook.ids import new_id
 from tollbook.store import writer
+from tollbook.store.database import Database
 from tollbook.store.reader import OpenCatalogue, Reader
-from tollbook.store.sqlite import Database, storage_errors
-from tollbook.store.tables import STATE_TABLES, insert
+from tollbook.store.tables import insert
 
 Answer = TypeVar("Answer")
 
 _MOST_REMEMBERED = 20_000  # values kept between transactions
-_PRUNED_AT_ONCE = 2000
 
 
 class Ledger:
@@ -30,10 +29,15 @@ class Ledger:
         self, database: Database, open_catalogue: OpenCatalogue, clock: Callable[[], int] = now_ms
     ) -> None:
         self.database = database
+        self.open_catalogue = open_catalogue
         self.clock = clock
-        self._reader = Reader(database, open_catalogue)
+        self._reader = Reader(lambda _, sql, *parameters: database.rows(sql, *parameters), open_catalogue)
         self._books: Books | None = None
-        self._others = -1
+        self._others: int | None = None
+
+    def another(self) -> "Ledger":
+        """The same ledger on a connection of its own."""
+        return Ledger(self.database.another(), self.open_catalogue, self.clock)
 
     def run(self, command: Command[Answer]) -> Answer:
         """One command, in a transaction of its own."""
@@ -46,24 +50,24 @@ class Ledger:
             with self.database.transaction(), localcontext(EXACT):
                 books, now = self.open_books()
                 yield books, now
-                writer.write(self.database, books)
+                self.database.write(writer.statements(books))
         except BaseException:
             self.forget()
             raise
 
     @contextmanager
     def preview(self) -> Iterator[tuple[Books, int]]:
-        """Books to decide on without the lock. Whatever is decided on them is thrown away."""
+        """Books to decide on without a lock. Whatever is decided on them is thrown away."""
         with self.database.transaction(write=False), localcontext(EXACT):
-            yield Books(self._reader), self.clock()
+            yield Books(self._reader, self.terms_version()), self.clock()
 
     def open_books(self) -> tuple[Books, int]:
-        """Call with the lock held. What the last transaction read is reused unless another process wrote."""
+        """Call with the lock held. What the last transaction read is reused if nobody else has written."""
         others = self.database.changes_by_others()
         books = self._books
-        if books is None or others != self._others or books.remembered > _MOST_REMEMBERED:
-            self.database.check_format()
-            books = self._books = Books(self._reader)
+        if books is None or others is None or others != self._others or books.remembered > _MOST_REMEMBERED:
+            self.database.stored_format()
+            books = self._books = Books(self._reader, self.terms_version())
             self._others = others
         now = self.clock()
         books.begin(new_id(now))
@@ -73,35 +77,43 @@ class Ledger:
         """After a rollback, the values in memory hold changes that never happened."""
         self._books = None
 
-    def snapshot(self) -> Snapshot:
-        with storage_errors():
-            return self._reader.snapshot()
+    def due_accounts(self, limit: int) -> list[str]:
+        """Accounts that may have a turn which is overdue."""
+        return self._reader.due_accounts(self.clock(), limit)
 
-    def has_overdue_turns(self) -> bool:
-        with storage_errors():
-            return bool(self._reader.due_accounts(self.clock(), 1))
+    # The terms
+
+    def terms_version(self) -> int:
+        """0 until any are published."""
+        return self.database.rows("SELECT max(seq) FROM snapshots")[0][0] or 0
+
+    def snapshot(self) -> Snapshot:
+        return self._reader.snapshot(self.terms_version())
+
+    def ever_had(self, terms: Terms) -> bool:
+        return any(
+            self._reader.snapshot(version).terms == terms for version in range(self.terms_version(), 0, -1)
+        )
 
     def publish(self, terms: Terms) -> Snapshot:
         """Make these the terms that every process enforces. Unchanged terms keep their version."""
-        with storage_errors():
-            if self._reader.latest_version() and self._reader.snapshot().terms == terms:
-                return self._reader.snapshot()
-        with self.database.transaction():
-            previous = self._reader.snapshot() if self._reader.latest_version() else None
-            if previous and previous.terms.currency != terms.currency:
-                raise TollbookError(
-                    f"This ledger's currency is {previous.terms.currency}, and cannot change to {terms.currency}. "
-                    "Set it back, or start another ledger."
-                )
-            if previous is None or previous.terms != terms:
-                self._add_snapshot(previous, terms)
+        if not self.terms_version() or self.snapshot().terms != terms:
+            with self.database.transaction():
+                previous = self.snapshot() if self.terms_version() else None
+                if previous and previous.terms.currency != terms.currency:
+                    raise TollbookError(
+                        f"This ledger's currency is {previous.terms.currency}, and cannot change to "
+                        f"{terms.currency}. Set it back, or start another ledger."
+                    )
+                if previous is None or previous.terms != terms:
+                    self._add_snapshot(previous, terms)
         return self.snapshot()
 
     def publish_catalogue(self, document: str) -> Snapshot:
         """Price new turns from this catalogue, on every node. Open turns keep the one they began with."""
         with self.database.transaction():
             self.database.rows(insert("catalogues", "at", "document"), self.clock(), document)
-            previous = self._reader.snapshot()
+            previous = self.snapshot()
             self._add_snapshot(previous, previous.terms)
         return self.snapshot()
 
@@ -119,10 +131,3 @@ class Ledger:
             msgspec.json.encode(terms).decode(),
             msgspec.json.encode(next_plan_versions(previous, terms)).decode(),
         )
-
-    def prune(self, now: int) -> bool:
-        """Delete a slice of the protocol state whose window has passed. Returns whether more is left."""
-        forgettable = [table for table in STATE_TABLES.values() if table.indexed == "forget_at"]
-        return _PRUNED_AT_ONCE in [
-            len(self.database.rows(table.prune, now, _PRUNED_AT_ONCE)) for table in forgettable
-        ]

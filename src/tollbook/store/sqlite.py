@@ -1,20 +1,20 @@
-"""A connection to a SQLite ledger: durable settings, locking, and numbered migrations."""
+"""A ledger in one SQLite file."""
 
+import fcntl
+import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib import resources
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import apsw
 
 from tollbook.errors import LedgerUnavailable, TollbookError
-
-Row = tuple[Any, ...]
+from tollbook.store.database import APPEND_ONLY, Database, Row, Statements, migrations
 
 # The disk or the lock failed, as opposed to a statement being wrong.
-STORAGE_ERRORS = (
+_STORAGE_ERRORS = (
     apsw.BusyError,
     apsw.CantOpenError,
     apsw.CorruptError,
@@ -38,129 +38,152 @@ _SETTINGS = """
     PRAGMA cache_size = -16000;
 """
 
-# Each append-only table, and how to find the row that a REPLACE would overwrite. A connection of
-# somebody else's need not have recursive triggers on, so the DELETE trigger alone would miss that.
-_APPEND_ONLY = {
-    "snapshots": ["seq = NEW.seq"],
-    "catalogues": ["seq = NEW.seq"],
-    "turns": ["seq = NEW.seq", "turn_id = NEW.turn_id"],
-    "spans": ["seq = NEW.seq"],
+# Somebody else's connection need not have recursive triggers on, so a DELETE trigger would miss its REPLACE.
+# An INSERT trigger looks for the row that would be replaced: by `seq`, or by these other unique keys.
+_OTHER_UNIQUE_KEYS = {
+    "turns": ["turn_id = NEW.turn_id"],
     "movements": [
-        "seq = NEW.seq",
-        "NEW.kind = 'credit' AND kind = 'credit' AND (tenant, account, ref) = (NEW.tenant, NEW.account, NEW.ref)",
+        "NEW.kind = 'credit' AND kind = 'credit' AND (tenant, account, ref) = (NEW.tenant, NEW.account, NEW.ref)"
     ],
 }
 
 
-def migrations() -> list[str]:
-    folder = resources.files("tollbook.store") / "migrations"
-    return [file.read_text("utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name)]
+class Sqlite(Database):
+    shared = False
 
-
-def unavailable(error: Exception) -> LedgerUnavailable:
-    return LedgerUnavailable(f"The ledger cannot be used: {error}. Check its disk for space and for faults.")
-
-
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    try:
-        yield
-    except STORAGE_ERRORS as error:
-        raise unavailable(error) from error
-
-
-class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._format = len(migrations())
-        path.touch(mode=0o600)  # SQLite gives its side files the same mode
-        with storage_errors():
+        self.name = str(path)
+        self.format = len(migrations())
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its side files the same mode
+        try:
             self._connection = apsw.Connection(str(path))
-            self._connection.set_busy_handler(_keep_trying)
-            outdated = self.check_format() < self._format
-            self.rows(_SETTINGS)
-            if outdated:
-                self._migrate()
+        except _STORAGE_ERRORS as error:
+            raise self._unavailable(error) from error
+        self._connection.set_busy_handler(_keep_trying)
+        self._sums_decimals = False
+        outdated = self.stored_format() < self.format
+        self.rows(_SETTINGS)
+        if outdated:
+            self._migrate()
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._connection.execute(sql, parameters).fetchall()
-
-    def stream(self, sql: str, *parameters: Any) -> Iterator[Row]:
-        return self._connection.execute(sql, parameters)
-
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._connection.executemany(sql, rows)
-
-    def enable_decimal_sum(self) -> None:
-        import apsw.sqlite_extra
-
-        apsw.sqlite_extra.load(self._connection, "decimal")
-
-    def never_block(self) -> None:
-        """From now on `try_lock` answers at once. For a connection that lives on an event loop."""
-        self._connection.set_busy_handler(None)
-
-    def try_lock(self) -> bool:
-        """Begin a transaction with the write lock, before any balance is read."""
+        if not self._sums_decimals and "decimal_sum(" in sql:
+            self._load_decimal_extension()
         try:
-            self._connection.execute("BEGIN IMMEDIATE")
-        except apsw.BusyError:
-            return False
-        return True
+            return self._connection.execute(sql, parameters).fetchall()
+        except _STORAGE_ERRORS as error:
+            raise self._unavailable(error) from error
 
-    def commit(self) -> None:
-        self._connection.execute("COMMIT")
-
-    def rollback(self) -> None:
-        if self._connection.in_transaction:
-            self._connection.execute("ROLLBACK")
+    def write(self, statements: Statements) -> None:
+        try:
+            for sql, rows in statements:
+                self._connection.executemany(sql, rows)
+        except _STORAGE_ERRORS as error:
+            raise self._unavailable(error) from error
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
-        with storage_errors():
-            try:
-                self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield
-                self.commit()
-            finally:
-                self.rollback()
+        self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
+        try:
+            yield
+            self.commit()
+        finally:
+            self.rollback()
+
+    def reading_in_slices(self) -> AbstractContextManager[None]:
+        return nullcontext()  # `seq` is commit order here, and a long reader would hold back checkpoints
+
+    def another(self) -> Self:
+        return type(self)(self.path)
+
+    def close(self) -> None:
+        self._connection.close()
 
     def changes_by_others(self) -> int:
-        """A number that differs from the last one once another connection has committed."""
         version: int = self.rows("PRAGMA data_version")[0][0]
         return version
 
-    def check_format(self) -> int:
+    def stored_format(self) -> int:
         (application,), (version,), (tables,) = self.rows(
             "PRAGMA application_id; PRAGMA user_version; SELECT count(*) FROM sqlite_schema"
         )
         if tables and application != _APPLICATION_ID:
             raise TollbookError(f"{self.path} is not a Tollbook ledger. Point `database` at another file.")
-        if version > self._format:
-            raise LedgerUnavailable(
-                f"{self.path} was written by a newer Tollbook (ledger format {version}; this one reads up to "
-                f"{self._format}). Upgrade Tollbook. The ledger was not changed."
-            )
-        return int(version)
+        return self.check_format(version)
 
-    def close(self) -> None:
-        self._connection.close()
+    def try_lock(self) -> bool:
+        """Begin a transaction with the write lock, unless somebody has it. An event loop must not wait."""
+        self._connection.set_busy_handler(None)
+        try:
+            self.rows("BEGIN IMMEDIATE")
+        except LedgerUnavailable as error:
+            if isinstance(error.__cause__, apsw.BusyError):
+                return False
+            raise
+        finally:
+            self._connection.set_busy_handler(_keep_trying)
+        return True
+
+    def commit(self) -> None:
+        self.rows("COMMIT")
+
+    def rollback(self) -> None:
+        if self._connection.in_transaction:
+            self.rows("ROLLBACK")
+
+    def _unavailable(self, error: Exception) -> LedgerUnavailable:
+        return LedgerUnavailable(f"The ledger cannot be used: {error}. Check {self.path} and its disk.")
+
+    def _load_decimal_extension(self) -> None:
+        import apsw.sqlite_extra
+
+        apsw.sqlite_extra.load(self._connection, "decimal")
+        self._sums_decimals = True
 
     def _migrate(self) -> None:
         with self.transaction():
-            for script in migrations()[self.check_format() :]:  # read again: another process may have won
+            for script in migrations()[self.stored_format() :]:  # read again: another process may have won
                 self.rows(script)
-            for table, collisions in _APPEND_ONLY.items():
-                replaced = " OR ".join(f"EXISTS (SELECT 1 FROM {table} WHERE {row})" for row in collisions)
-                for event, when in (("UPDATE", "1"), ("DELETE", "1"), ("INSERT", replaced)):
+            for table in APPEND_ONLY:
+                keys = ["seq = NEW.seq", *_OTHER_UNIQUE_KEYS.get(table, ())]
+                replaces = " OR ".join(f"EXISTS (SELECT 1 FROM {table} WHERE {key})" for key in keys)
+                for event, when in (("UPDATE", "1"), ("DELETE", "1"), ("INSERT", replaces)):
                     self.rows(
                         f"CREATE TRIGGER IF NOT EXISTS {table}_guard_{event.lower()} BEFORE {event} ON {table} "
                         f"WHEN {when} BEGIN SELECT RAISE(ROLLBACK, '{table} is append-only'); END"
                     )
-            self.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {self._format}")
+            self.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {self.format}")
 
 
 def _keep_trying(tries: int) -> bool:
     """A busy server frees the lock only briefly between batches, so look often."""
     time.sleep(0.001)
     return tries < _LOCK_PATIENCE_S * 1000
+
+
+class ServersLock:
+    """Every server on a file shares this lock, and the kernel drops it with the process."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def try_alone(self) -> bool:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def share(self) -> None:
+        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+
+
+@contextmanager
+def servers_lock(ledger: Path) -> Iterator[ServersLock]:
+    descriptor = os.open(f"{ledger.resolve()}-servers", os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        yield ServersLock(descriptor)
+    finally:
+        os.close(descriptor)

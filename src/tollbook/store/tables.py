@@ -23,14 +23,6 @@ class StateTable:
         updates = ", ".join(f"{column} = excluded.{column}" for column in values)
         return f"{insert(self.name, *self.key, *values)} ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {updates}"
 
-    @cached_property
-    def prune(self) -> str:
-        key = ", ".join(self.key)
-        return (
-            f"DELETE FROM {self.name} WHERE ({key}) IN "
-            f"(SELECT {key} FROM {self.name} WHERE forget_at < ? LIMIT ?) RETURNING 1"
-        )
-
     @property
     def _matches(self) -> str:
         return " AND ".join(f"{column} = ?" for column in self.key)
@@ -44,10 +36,22 @@ STATE_TABLES = {
     table.name: table
     for table in (
         StateTable("accounts", ("account",), "due_at"),
+        StateTable("actions", ("account", "action_id"), "forget_at"),
+        StateTable("pools", ("pool_id",)),
         StateTable("flags", ("name",)),
         StateTable("group_totals", ("group_id",)),
         StateTable("open_turns", ("account", "turn_id")),
         StateTable("ended_turns", ("account", "turn_id"), "forget_at"),
         StateTable("bindings", ("account", "name"), "forget_at"),
     )
+}
+
+# The tables behind `Books.log`, and their columns.
+LOG_TABLES = {
+    "pulse_audit": (
+        *("at", "tenant", "key_id", "gateway", "operation", "account", "action_id", "status", "outcome"),
+        *("skew_ms", "evidence"),
+    ),
+    "rate_reductions": ("at", "tenant", "account", "action_id", "pool", "wished_units", "granted_units"),
+    "unattributable": ("at", "tenant", "account", "action_id", "gateway", "calls"),
 }

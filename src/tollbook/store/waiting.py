@@ -11,7 +11,7 @@ from tollbook.core.books import Command
 class Job:
     """A command, and the caller that awaits its answer."""
 
-    __slots__ = ("answer", "command", "future", "on_wait", "owner", "ticket", "timer")
+    __slots__ = ("command", "future", "on_wait", "ticket", "timer")
 
     def __init__(
         self, command: Command[Any], future: Future[Any], ticket: str, on_wait: Callable[["Job"], None] | None
@@ -20,32 +20,40 @@ class Job:
         self.future = future
         self.ticket = ticket
         self.on_wait = on_wait
-        self.answer: Any = None
-        self.owner: str | None = None  # whose line it stands in
         self.timer: TimerHandle | None = None
 
 
 class WaitingRoom:
+    """A batch works on a copy, which replaces the room only if the batch commits."""
+
     def __init__(self) -> None:
         self.lines: dict[str, list[Job]] = {}
         self.first_in_line: dict[str, str] = {}
+        self.owners: dict[Job, str] = {}  # whose line each job stands in
+
+    def copy(self) -> "WaitingRoom":
+        room = WaitingRoom()
+        room.lines = {owner: line.copy() for owner, line in self.lines.items()}
+        room.first_in_line, room.owners = self.first_in_line.copy(), self.owners.copy()
+        return room
 
     def join(self, job: Job, owner: str) -> None:
         line = self.lines.setdefault(owner, [])
         insort(line, job, key=_ticket)
-        job.owner = owner
+        self.owners[job] = owner
         self.first_in_line[owner] = line[0].ticket
 
-    def leave(self, job: Job) -> None:
-        if job.owner is None:
-            return
-        line = self.lines[job.owner]
-        del line[bisect_left(line, job.ticket, key=_ticket)]
-        if line:
-            self.first_in_line[job.owner] = line[0].ticket
-        else:
-            del self.lines[job.owner], self.first_in_line[job.owner]
-        job.owner = None
+    def leave(self, job: Job) -> str | None:
+        """Returns whose line it stood in, if any."""
+        owner = self.owners.pop(job, None)
+        if owner is not None:
+            line = self.lines[owner]
+            del line[bisect_left(line, job.ticket, key=_ticket)]
+            if line:
+                self.first_in_line[owner] = line[0].ticket
+            else:
+                del self.lines[owner], self.first_in_line[owner]
+        return owner
 
 
 def _ticket(job: Job) -> str:

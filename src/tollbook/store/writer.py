@@ -10,8 +10,9 @@ from tollbook.core.entries import Movement, Span
 from tollbook.core.money import text
 from tollbook.core.record import Entry
 from tollbook.core.turn import Route, Turn
-from tollbook.store.sqlite import Database, Row
-from tollbook.store.tables import STATE_TABLES, insert
+from tollbook.ids import PROCESS
+from tollbook.store.database import Row
+from tollbook.store.tables import LOG_TABLES, STATE_TABLES, insert
 
 _encode = msgspec.json.Encoder().encode
 
@@ -53,29 +54,24 @@ _MARK = (
     + " ON CONFLICT (tally, second) DO UPDATE SET total = excluded.total"
 )
 _OUTCOME = (
-    insert("outcome_counts", "tenant", "minute", "outcome", "turns")
-    + " ON CONFLICT (tenant, minute, outcome) DO UPDATE SET turns = outcome_counts.turns + excluded.turns"
+    insert("outcome_counts", "tenant", "minute", "outcome", "writer", "turns")
+    + " ON CONFLICT (tenant, minute, outcome, writer) DO UPDATE SET turns = outcome_counts.turns + excluded.turns"
 )
 
 
-def write(database: Database, books: Books) -> bool:
-    """Returns whether there was anything to write."""
-    statements: list[tuple[str, list[Row]]] = [
+def statements(books: Books) -> list[tuple[str, list[Row]]]:
+    every: list[tuple[str, list[Row]]] = [
         (_TURN, [_turn_row(entry) for entry in books.records]),
         (_SPAN, [_span_row(span) for span in books.spans]),
         (_MOVEMENT, [_movement_row(books.transaction_id, movement) for movement in books.movements]),
-        (_OUTCOME, [(*key, turns) for key, turns in books.outcomes.items()]),
+        (_OUTCOME, [(*key, PROCESS, turns) for key, turns in books.outcomes.items()]),
         (_MARK, _mark_rows(books)),
     ]
-    for table in books.tables:
+    every += [(insert(name, *LOG_TABLES[name]), rows) for name, rows in books.logs.items()]
+    for table in books.tables.values():
         if table.changed:
-            statements += _state_rows(table)
-    wrote = False
-    for sql, rows in statements:
-        if rows:
-            database.many(sql, rows)
-            wrote = True
-    return wrote
+            every += _state_rows(table)
+    return [(sql, rows) for sql, rows in every if rows]
 
 
 def _filed_under(turn: Turn, route: Route | None) -> Row:

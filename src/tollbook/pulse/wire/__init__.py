@@ -1,14 +1,13 @@
 """Pulse's messages and arithmetic, with no I/O. `data/` has JSON Schemas and request-identity vectors."""
 
+from tollbook.core.pooling import MAX_QUANTITY, POOLED_BOUND, STEP, pooled
 from tollbook.pulse.wire.documents import canonical, encode, identity
 from tollbook.pulse.wire.parsing import Ids, Malformed, Parsed, is_identifier, parse_authorise, parse_report
 from tollbook.pulse.wire.pool import (
-    STEP,
     Units,
     add_units,
     excess,
     merge_units,
-    pooled,
     read_units,
     write_units,
 )
@@ -46,11 +45,9 @@ from tollbook.pulse.wire.values import (
     LATE_WINDOW_MS,
     MAX_BODY_BYTES,
     MAX_CALLS,
-    MAX_QUANTITY,
     MAX_SIGNATURE_CHARS,
     MAX_UNIT_TYPES,
     MAX_VERSION,
-    POOLED_BOUND,
     RETAINED_OUTCOMES,
     VERSIONS,
     read_time,

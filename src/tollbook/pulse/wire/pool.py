@@ -1,22 +1,11 @@
-"""Pooled units (Pulse 7.2). Only cumulative totals are rounded, so how Reports are cut changes nothing."""
+"""Maps of units, as a meter holds them and as the wire spells them."""
 
 from collections.abc import Mapping
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import Decimal
 
 from tollbook.core.money import EXACT, ZERO, text
 
 Units = dict[str, Decimal]
-
-STEP = Decimal("0.000001")
-_HALF_UP = Context(prec=EXACT.prec, rounding=ROUND_HALF_UP)
-
-
-def pooled(totals: Mapping[str, Decimal], weights: Mapping[str, Decimal]) -> Decimal:
-    """The exact sum, over unit types, of weight times total rounded half up to 6 places."""
-    result = ZERO
-    for unit, total in totals.items():
-        result = EXACT.add(result, _HALF_UP.quantize(EXACT.multiply(weights[unit], total), STEP))
-    return result
 
 
 def add_units(*maps: Mapping[str, Decimal]) -> Units:

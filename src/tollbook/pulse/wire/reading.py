@@ -5,8 +5,9 @@ from typing import cast
 
 from msgspec import UNSET
 
+from tollbook.core.pooling import MAX_QUANTITY, pooled
 from tollbook.pulse.wire.documents import convert, load
-from tollbook.pulse.wire.pool import pooled, read_units
+from tollbook.pulse.wire.pool import read_units
 from tollbook.pulse.wire.responses import (
     Answer,
     Current,
@@ -18,7 +19,7 @@ from tollbook.pulse.wire.responses import (
     GrantAnswer,
     Refuse,
 )
-from tollbook.pulse.wire.values import MAX_QUANTITY, read_time
+from tollbook.pulse.wire.values import read_time
 
 
 def read_decision(body: bytes) -> Decision:

@@ -1,9 +1,12 @@
 """The value types of Pulse 4.3 and the limits of 4.4. Every value has exactly one spelling."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta
+
+from tollbook.core.instants import instant, timestamp
+from tollbook.core.pooling import MAX_QUANTITY
 
 VERSIONS = (1, 2)
 MAX_VERSION = VERSIONS[-1]
@@ -12,8 +15,6 @@ MAX_BODY_BYTES = 262_144
 MAX_CALLS = 256
 MAX_UNIT_TYPES = 16
 MAX_SIGNATURE_CHARS = 1024
-MAX_QUANTITY = 10**9
-POOLED_BOUND = 10**17  # exclusive
 COUNT_BOUND = 2**53  # exclusive
 
 GRACE_MS = 5_000  # 7.5
@@ -56,14 +57,9 @@ Weights = Annotated[dict[UnitName, Weight], Meta(max_length=MAX_UNIT_TYPES)]
 Totals = Annotated[dict[UnitName, Pooled], Meta(max_length=MAX_UNIT_TYPES)]
 """Sums over an Action's Calls, which may pass the bound on one Call's quantity."""
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
+write_time = timestamp
 
 
-def write_time(epoch_ms: int) -> str:
-    return (_EPOCH + epoch_ms * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
-
-
-def read_time(timestamp: str) -> int:
+def read_time(written: str) -> int:
     """Milliseconds since 1970. Raises ValueError for a day that the pattern allows and the calendar lacks."""
-    return (datetime.fromisoformat(timestamp) - _EPOCH) // _MILLISECOND
+    return instant(datetime.fromisoformat(written))

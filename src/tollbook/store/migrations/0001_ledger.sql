@@ -90,8 +90,9 @@ CREATE TABLE outcome_counts (
     tenant TEXT NOT NULL,
     minute BIGINT NOT NULL,
     outcome TEXT NOT NULL,
+    writer TEXT NOT NULL, -- each process counts in rows of its own, so that none waits for another
     turns BIGINT NOT NULL,
-    PRIMARY KEY (tenant, minute, outcome)
+    PRIMARY KEY (tenant, minute, outcome, writer)
 ) WITHOUT ROWID;
 
 CREATE TABLE tally_marks (
@@ -157,3 +158,4 @@ CREATE TABLE keys (
     expires_at BIGINT,
     revoked_at BIGINT
 );
+CREATE INDEX revoked_keys ON keys (revoked_at) WHERE revoked_at IS NOT NULL;
