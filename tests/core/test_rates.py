@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.support.story import at
 from tollbook import catalogue
 from tollbook.config.file import parse_config
-from tollbook.core.bound import Ask, Caching, bound_call
+from tollbook.core.bound import Ask, Caching, Other, bound_call
 from tollbook.core.cost import summed
 from tollbook.core.snapshot import Snapshot
-from tollbook.core.usage import Tokens, Usage, rate
+from tollbook.core.usage import Bill, Tokens, Usage, rate
 
 pytestmark = pytest.mark.usefixtures("exact")
 
@@ -33,6 +33,15 @@ output = "1"
 upstream = "openai"
 rates_from = "gpt-4o"
 output = "5"
+[models.tiered]
+upstream = "openai"
+input = "2"
+output = "10"
+search = "10"
+tiers = { priority = "1.5" }
+[upstreams.europe]
+url = "https://eu.api.openai.com"
+provider = "openai"
 """
 SNAPSHOT = Snapshot(1, parse_config(SETTINGS).terms, {}, catalogue.open_catalogue(None))
 M = 1_000_000
@@ -65,6 +74,11 @@ def cost(upstream, model, tokens, served=None, when=NOW, **usage):
         ("anthropic", "claude-sonnet-4-6", Tokens(1000, output=100), {"regional": True}, "0.00495"),
         ("anthropic", "claude-sonnet-4-6", Tokens(1000, output=100), {"searches": 2}, "0.0245"),
         ("anthropic", "claude-opus-5", Tokens(1000, output=100), {"tier": "fast"}, "0.015"),
+        ("openai", "tiered", Tokens(M, output=M), {"tier": "priority", "searches": 100}, "19"),
+        ("europe", "gpt-4o", Tokens(M, output=0), {}, "2.75"),
+        ("openai", "gpt-5", Tokens(0, output=0), {"file_searches": 2}, "0.005"),
+        ("openai", "text-embedding-3-small", Tokens(M), {}, "0.02"),
+        ("google", "gemini-3-flash-preview", Tokens(0, 1000), {"audio_cache_read": 400}, "0.00007"),
         ("cheaper", "gpt-4o", Tokens(M, output=0), {}, "2"),
         (
             "openai",
@@ -139,3 +153,36 @@ def test_no_usage_within_a_bound_costs_more_than_it(model, size, caching, data):
     assert cost(upstream, name, tokens, long_writes=long_writes, tier=served_at, regional=True)[
         0
     ] <= bound.cost(500, 0)
+
+
+def test_a_reported_cost_wins_and_its_components_add_up():
+    card = SNAPSHOT.card("openai", "house", NOW)
+    usage = Usage("house", Tokens(M, output=M), searches=1, bill=Bill(D(20), D(3), D(11)))
+    parts = {
+        name: (part.value, part.provenance)
+        for name, part in rate(SNAPSHOT, card, "house", usage, NOW).items()
+    }
+    assert parts == {
+        "inference_input_uncached": (3, "known"),
+        "inference_output": (11, "known"),
+        "tool_execution": (6, "known"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("other", "tool_uses", "more"),
+    [
+        (Other("claude-opus-4-5"), (), "0.0075"),  # 1,000 tokens in at 5, and the call's cap of 100 out at 25
+        (Other("claude-opus-4-5", 1000), (), "0.03"),
+        (
+            Other("claude-opus-4-5", 1000, advises=True),
+            (2,),
+            "2.15",
+        ),  # twice its window of 210,000, and its cap
+    ],
+)
+def test_the_other_models_that_a_call_names_are_held_at_their_own_rates(other, tool_uses, more):
+    card, its_card = [SNAPSHOT.card("anthropic", name, NOW) for name in ("claude-haiku-4-5", other.model)]
+    alone = bound_call(card, Ask(card.id, 1000, 250, 100, tool_uses=tool_uses))
+    both = bound_call(card, Ask(card.id, 1000, 250, 100, tool_uses=tool_uses, others=(other,)), [its_card])
+    assert both.cost(100, 2) - alone.cost(100, 2) == D(more)

@@ -1,12 +1,18 @@
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.customer import Customer, shared_server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def server(request, tmp_path_factory):
-    """With the module's own `SETTINGS`."""
-    with shared_server(tmp_path_factory.mktemp("server"), request.module.SETTINGS) as service:
+    """With the module's own `SETTINGS`, on each store."""
+    store = request.getfixturevalue("cluster").database() if request.param == "postgres" else nullcontext()
+    with (
+        store as url,
+        shared_server(tmp_path_factory.mktemp("server"), request.module.SETTINGS, url) as service,
+    ):
         yield service
 
 

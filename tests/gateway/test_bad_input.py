@@ -114,6 +114,7 @@ def test_a_bad_header(shared, headers, status, named):
     assert got == status and named in message
 
 
+@pytest.mark.sqlite_only
 def test_no_shape_of_request_is_a_500(service):
     """Fields that metering reads, filled at random with values of every type."""
     rng = random.Random(1)

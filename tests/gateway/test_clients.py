@@ -7,9 +7,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.provider import Provider
-from tests.support.recordings import PATHS, counts, expected_counts, recordings
-from tests.support.service import MESSAGES, ONE_DOLLAR, PLENTY, PROVIDER_KEY, Service, request
+from tests.support.service import MESSAGES, ONE_DOLLAR, PLENTY, PROVIDER_KEY, request
 
 HELLO = "Hello from the mock"
 

@@ -13,7 +13,9 @@ from tollbook.providers.body import BadRequest
 
 def read(path, provider="openai", headers=None, **fields):
     body = {RESPONSES: API["responses"], GEMINI: API["gemini"]}.get(path, API["chat"]).request()[1]
-    return apis.read(path, {name: value for name, value in (body | fields).items() if value is not None}, provider, headers)
+    return apis.read(
+        path, {name: value for name, value in (body | fields).items() if value is not None}, provider, headers
+    )
 
 
 def saying(*blocks):
@@ -86,10 +88,22 @@ SERVER_TOOL = {"type": "tool_definition", "definition": {"type": "web_search_202
         (RESPONSES, {"prompt": {"id": "pmpt_1"}}, "prompt"),
         (RESPONSES, {"reasoning": {"mode": "pro"}}, "pro"),
         (RESPONSES, {"reasoning": {"experimental": {"persistent": {"deadline": "24h"}}}}, "experimental"),
-        (RESPONSES, {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]}, "code_interpreter"),
+        (
+            RESPONSES,
+            {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]},
+            "code_interpreter",
+        ),
         (RESPONSES, {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "shell"),
-        (RESPONSES, {"tools": [{"type": "namespace", "tools": [{"type": "image_generation"}]}]}, "image_generation"),
-        (RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]}, "web_search"),
+        (
+            RESPONSES,
+            {"tools": [{"type": "namespace", "tools": [{"type": "image_generation"}]}]},
+            "image_generation",
+        ),
+        (
+            RESPONSES,
+            {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
+            "web_search",
+        ),
         (GEMINI, {"tools": [{"googleSearch": {}}]}, "googleSearch"),
         (GEMINI, {"tools": {"url_context": {}}}, "urlContext"),
         (GEMINI, {"generationConfig": {"response_modalities": ["image"]}}, "image"),
@@ -153,7 +167,14 @@ def test_the_dearest_cache_write_is_found_wherever_it_is_asked_for(fields, cachi
     ("path", "fields"),
     [
         (RESPONSES, {"input": saying({"type": "input_file", "file_id": "f"})}),
-        (RESPONSES, {"input": [{"type": "function_call_output", "output": [{"type": "input_file", "file_url": "x"}]}]}),
+        (
+            RESPONSES,
+            {
+                "input": [
+                    {"type": "function_call_output", "output": [{"type": "input_file", "file_url": "x"}]}
+                ]
+            },
+        ),
         (RESPONSES, {"input": [{"id": "msg_1"}]}),
         (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]}),
         (RESPONSES, {"input": [{"type": "compaction", "encrypted_content": "x"}]}),
@@ -183,7 +204,8 @@ def test_geminis_cap_is_found_and_lowered_in_either_spelling(name, cap):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"generation_config": {}}, {"generationConfig": {"maxOutputTokens": 1, "max_output_tokens": 99}}]
+    "fields",
+    [{"generation_config": {}}, {"generationConfig": {"maxOutputTokens": 1, "max_output_tokens": 99}}],
 )
 def test_gemini_takes_no_field_in_both_spellings(fields):
     with pytest.raises(BadRequest, match="duplicate key"):
@@ -201,14 +223,24 @@ def test_the_built_in_tools_of_responses_share_one_limit():
 def test_advisors_fallbacks_and_compactions_are_more_work_with_a_bound():
     advisor = {"type": "advisor_20260301", "name": "advisor", "model": "wise"}
     asked = read(MESSAGES, tools=[advisor], fallbacks=[{"model": "spare", "max_tokens": 7}])
-    assert (asked.ask.others, asked.ask.unbounded) == ((Other("wise", 8192, advises=True), Other("spare", 7)), None)
+    assert (asked.ask.others, asked.ask.unbounded) == (
+        (Other("wise", 8192, advises=True), Other("spare", 7)),
+        None,
+    )
     assert json.loads(asked.body(50, 2))["tools"] == [advisor | {"max_tokens": 8192, "max_uses": 2}]
-    assert read(MESSAGES, context_management={"edits": [{"type": "compact_20260112"}]}).ask.others == (Other("house"),)
+    assert read(MESSAGES, context_management={"edits": [{"type": "compact_20260112"}]}).ask.others == (
+        Other("house"),
+    )
 
 
 @pytest.mark.parametrize(
     ("pinned", "said", "sent", "dearer"),
-    [(None, None, None, True), ("global", None, "global", False), ("global", "us", "us", True), ("us", None, "us", True)],
+    [
+        (None, None, None, True),
+        ("global", None, "global", False),
+        ("global", "us", "us", True),
+        ("us", None, "us", True),
+    ],
 )
 def test_anthropics_region_is_pinned_only_by_the_operator(pinned, said, sent, dearer):
     asked = apis.read(MESSAGES, request(inference_geo=said), "anthropic", region=pinned)

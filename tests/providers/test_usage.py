@@ -30,7 +30,7 @@ def pieces(data, rng, largest):
 @pytest.mark.parametrize("recording", recordings())
 def test_recorded_replies(recording, newline, largest):
     meter = meter_for(recording["path"], recording["request"], recording["provider"])
-    body = recording["body"].replace("\n", newline).encode()
+    body = recording["body"].replace("\r\n", "\n").replace("\n", newline).encode()
     if "event-stream" in recording["content_type"]:
         stream = EventStream(meter)
         assert (
@@ -146,7 +146,9 @@ def test_anthropic_lifetimes_and_region_come_from_the_first_event():
 @on_chat_apis
 def test_tool_calls_are_found_and_the_end_is_held_back(api):
     whole, events = api.reply(tools=[("f", {"a": 1}), ("f", {"a": 2})], tokens_in=7, cached=90, tokens_out=30)
-    path, body = api.request(stream=True, **({"stream_options": {"include_usage": True}} if api.name == "chat" else {}))
+    path, body = api.request(
+        stream=True, **({"stream_options": {"include_usage": True}} if api.name == "chat" else {})
+    )
     plain, streamed = meter_for(path, body), meter_for(path, body)
     plain.read_body(json.dumps(whole).encode())
     stream = EventStream(streamed)

@@ -25,7 +25,9 @@ class Api:
         if self.name == "gemini":
             action = "streamGenerateContent?alt=sse" if stream else "generateContent"
             config = {"generationConfig": {"maxOutputTokens": cap}} if cap else {}
-            return f"/v1beta/models/{model}:{action}", {"contents": [{"role": "user", "parts": [{"text": text}]}]} | config | more
+            return f"/v1beta/models/{model}:{action}", {
+                "contents": [{"role": "user", "parts": [{"text": text}]}]
+            } | config | more
         said = [{"role": "user", "content": text}]
         fields = {
             "responses": {"input": said, "max_output_tokens": cap, "stream": stream},
@@ -35,11 +37,15 @@ class Api:
 
     def call(self, service, headers=None, under="", timeout=30, **options):
         path, body = self.request(**options)
-        return service.http.post(service.url + under + path, json=body, headers=headers or service.headers(), timeout=timeout)
+        return service.http.post(
+            service.url + under + path, json=body, headers=headers or service.headers(), timeout=timeout
+        )
 
     def stream(self, service, headers=None, **options):
         path, body = self.request(stream=True, **options)
-        return service.http.stream("POST", service.url + path, json=body, headers=headers or service.headers())
+        return service.http.stream(
+            "POST", service.url + path, json=body, headers=headers or service.headers()
+        )
 
     def race(self, service, accounts, **options):
         path, body = self.request(**options)
@@ -47,10 +53,17 @@ class Api:
 
     def reply(self, **answer):
         """The whole reply and its events."""
-        return getattr(replies, self.name)(replies.Answer(**answer), {"stream_options": {"include_usage": True}})
+        return getattr(replies, self.name)(
+            replies.Answer(**answer), {"stream_options": {"include_usage": True}}
+        )
 
 
-CHAT_APIS = [Api("chat", "/v1/chat/completions"), Api("responses", RESPONSES), Api("messages", "/v1/messages"), Api("gemini", GEMINI)]
+CHAT_APIS = [
+    Api("chat", "/v1/chat/completions"),
+    Api("responses", RESPONSES),
+    Api("messages", "/v1/messages"),
+    Api("gemini", GEMINI),
+]
 ALL_APIS = [*CHAT_APIS, Api("embeddings", EMBEDDINGS)]
 API = {api.name: api for api in ALL_APIS}
 
@@ -63,4 +76,6 @@ def read(path, body, provider="openai", headers=None, region=None):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
     route, fields = route_of(path.partition("?")[0]), parse_object(raw)
     model = route.name or fields["model"]
-    return route.api(Arrival(raw, fields, model, headers or {}, route.path, b"key"), Target(provider, model, region))
+    return route.api(
+        Arrival(raw, fields, model, headers or {}, route.path, b"key"), Target(provider, model, region)
+    )

@@ -10,15 +10,17 @@ from tollbook.core.manage import ChangeAccount, EnsureAccount, ShowAccount
 from tollbook.home import Home
 from tollbook.reports import export
 from tollbook.reports.selection import Selection
+from tollbook.store import keys
+from tollbook.store.keys import Key, Role
 
 _numbers = itertools.count()
 
 
 @contextmanager
-def shared_server(folder, settings):
+def shared_server(folder, settings, database=None):
     """`{url}` in the settings is the mock provider's."""
     provider = Provider()
-    service = Service(folder, provider)
+    service = Service(folder, provider, database)
     try:
         yield service.start(settings.replace("{url}", provider.url))
     finally:
@@ -31,7 +33,12 @@ class Customer:
     """Stands in for the service in `Api.call`. It is far quicker than asking the command line."""
 
     def __init__(self, service):
-        self.service, self.provider, self.http, self.url = service, service.provider, service.http, service.url
+        self.service, self.provider, self.http, self.url = (
+            service,
+            service.provider,
+            service.http,
+            service.url,
+        )
         self.name = f"customer{next(_numbers)}"
         self.id = f"default/{self.name}"
         self.ledger = Home(service.home, service.environment).open_ledger()
@@ -46,6 +53,13 @@ class Customer:
     def headers(self, account=None, **more):
         return self.service.headers(account or self.name, **more)
 
+    def user_key(self):
+        with self.ledger.database.transaction():
+            return keys.issue(
+                self.ledger.database,
+                Key(keys.new_key_id(), "default", Role.USER, self.name, None, "default", 0),
+            )
+
     def on_plan(self, plan, **changes):
         self.ledger.run(EnsureAccount(self.id))
         self.ledger.run(ChangeAccount(self.id, plan=plan, **changes))
@@ -55,7 +69,10 @@ class Customer:
         return self.ledger.run(ShowAccount(self.id))
 
     def rows(self, what="turns"):
-        return [json.loads(row) for row in getattr(export, what)(self.ledger.database, Selection("default", self.name), "USD")]
+        return [
+            json.loads(row)
+            for row in getattr(export, what)(self.ledger.database, Selection("default", self.name), "USD")
+        ]
 
     def only_turn(self):
         [turn] = wait_until(self.rows)

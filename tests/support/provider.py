@@ -101,9 +101,11 @@ class Provider:
 
     async def _handle(self, request):
         raw = await request.read()
-        if request.method != "POST" or re.search("count_tokens|input_tokens|countTokens|/cancel", request.path):
+        if request.method != "POST" or re.search(
+            "count_tokens|input_tokens|countTokens|/cancel", request.path
+        ):
             self.free_requests.append({"method": request.method, "path": request.path_qs, "raw": raw})
-            found = self._free(request)
+            found = self._free(request, raw)
             return web.json_response(found or {"error": {}}, status=200 if found else 404)
         body = json.loads(raw)
         self.requests.append(
@@ -122,9 +124,12 @@ class Provider:
         finally:
             self.in_flight -= 1
 
-    def _free(self, request):
+    def _free(self, request, raw):
         if request.path.endswith(("count_tokens", "input_tokens", "countTokens")):
-            return self.counted_tokens and {"totalTokens" if ":" in request.path else "input_tokens": self.counted_tokens}
+            count = (
+                self.counted_tokens(json.loads(raw)) if callable(self.counted_tokens) else self.counted_tokens
+            )
+            return count and {"totalTokens" if ":" in request.path else "input_tokens": count}
         if request.path.endswith("/models"):
             return self.models and {"data": [{"id": name} for name in self.models]}
         return self.stored.get(request.path.partition("/responses/")[2].partition("/")[0])
@@ -137,7 +142,9 @@ class Provider:
         if request.path.endswith("/embeddings"):
             tokens_out = 0
         model = body.get("model") or re.search("/models/(.*):", request.path)[1]
-        answer = Answer(f"reply-{next(self._numbers)}", model, tokens_in, tokens_out, was_cut=cap < self.answer_tokens)
+        answer = Answer(
+            f"reply-{next(self._numbers)}", model, tokens_in, tokens_out, was_cut=cap < self.answer_tokens
+        )
         answer.tools = self.tools.popleft() if self.tools else []
         self.billed[answer.id] = tokens_in * INPUT_RATE + tokens_out * OUTPUT_RATE
         await asyncio.sleep(self.delay)

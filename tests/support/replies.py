@@ -34,11 +34,20 @@ class Answer:
 def chat(answer, body):
     head = {"id": answer.id, "object": "chat.completion", "created": 1, "model": answer.model}
     prompt = answer.tokens_in + answer.cached
-    usage = {"prompt_tokens": prompt, "completion_tokens": answer.tokens_out, "total_tokens": prompt + answer.tokens_out}
+    usage = {
+        "prompt_tokens": prompt,
+        "completion_tokens": answer.tokens_out,
+        "total_tokens": prompt + answer.tokens_out,
+    }
     if answer.cached:
         usage["prompt_tokens_details"] = {"cached_tokens": answer.cached}
     calls = [
-        {"index": index, "id": id_, "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
+        {
+            "index": index,
+            "id": id_,
+            "type": "function",
+            "function": {"name": name, "arguments": json.dumps(args)},
+        }
         for index, (id_, name, args) in enumerate(answer.calls)
     ]
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "length" if answer.was_cut else "stop"}
@@ -63,9 +72,12 @@ def messages(answer, body):
     calls = [{"type": "tool_use", "id": id_, "name": name, "input": args} for id_, name, args in answer.calls]
     blocks = [({"type": "text", "text": ""}, [{"type": "text_delta", "text": word} for word in answer.words])]
     blocks += [
-        (call | {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(call["input"])}]) for call in calls
+        (call | {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(call["input"])}])
+        for call in calls
     ]
-    events = [{"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}}]
+    events = [
+        {"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}}
+    ]
     for index, (block, deltas) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
@@ -90,7 +102,13 @@ def responses(answer, body):
         "total_tokens": prompt + answer.tokens_out,
     }
     part = {"type": "output_text", "text": answer.text, "annotations": []}
-    said = {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "status": "completed", "content": [part]}
+    said = {
+        "type": "message",
+        "id": f"msg_{answer.id}",
+        "role": "assistant",
+        "status": "completed",
+        "content": [part],
+    }
     calls = [
         {"id": f"fc_{id_}", "call_id": id_, "name": name}
         | (
@@ -104,17 +122,25 @@ def responses(answer, body):
     whole = head | {"status": status, "output": [said, *calls], "usage": usage}
     at = {"item_id": said["id"], "output_index": 0, "content_index": 0}
     events = [
-        {"type": "response.created", "response": head | {"status": "in_progress", "output": [], "usage": None}},
+        {
+            "type": "response.created",
+            "response": head | {"status": "in_progress", "output": [], "usage": None},
+        },
         {"type": "response.output_item.added", "output_index": 0, "item": said | {"content": []}},
         {"type": "response.content_part.added", **at, "part": part | {"text": ""}},
-        *({"type": "response.output_text.delta", **at, "delta": word, "logprobs": []} for word in answer.words),
+        *(
+            {"type": "response.output_text.delta", **at, "delta": word, "logprobs": []}
+            for word in answer.words
+        ),
         *(
             {"type": "response.output_item.done", "output_index": index, "item": item}
             for index, item in enumerate(whole["output"])
         ),
         {"type": f"response.{status}", "response": whole},
     ]
-    return whole, [sse(event | {"sequence_number": number}, event["type"]) for number, event in enumerate(events)]
+    return whole, [
+        sse(event | {"sequence_number": number}, event["type"]) for number, event in enumerate(events)
+    ]
 
 
 def gemini(answer, body):
@@ -122,7 +148,12 @@ def gemini(answer, body):
 
     def reply(parts, usage, **end):
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **end}
-        return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": answer.model, "responseId": answer.id}
+        return {
+            "candidates": [candidate],
+            "usageMetadata": usage,
+            "modelVersion": answer.model,
+            "responseId": answer.id,
+        }
 
     usage = {"promptTokenCount": answer.tokens_in + answer.cached, "candidatesTokenCount": answer.tokens_out}
     if answer.cached:
@@ -142,5 +173,11 @@ def embeddings(answer, body):
 
 
 def shape_for(path):
-    ends = {"/messages": messages, "/responses": responses, "/compact": responses, "ontent": gemini, "/embeddings": embeddings}
+    ends = {
+        "/messages": messages,
+        "/responses": responses,
+        "/compact": responses,
+        "ontent": gemini,
+        "/embeddings": embeddings,
+    }
     return next((shape for end, shape in ends.items() if path.endswith(end)), chat)

@@ -10,6 +10,7 @@ from tollbook.config.values import parse_duration
 from tollbook.core.admit import Admission, AdmitCall
 from tollbook.core.bound import Ask
 from tollbook.core.instants import NEVER, instant
+from tollbook.core.joining import NO_CLUES
 from tollbook.core.lapse import Sweep
 from tollbook.core.manage import AddCredit, ShowAccount
 from tollbook.core.settle import Attempt, SettleCall
@@ -87,13 +88,22 @@ class Story:
         key=None,
         ends=None,
         turn_class="default",
+        clues=NO_CLUES,
         **ask,
     ):
         ask = Ask(model, **{"input_bound": 10, "input_guess": 5, "cap": cap} | ask)
         labels = Labels(task=turn, idempotency_key=key)
         ends = turn is None if ends is None else ends
         return AdmitCall(
-            new_id(self.now), f"default/{name}", upstream, ask, self.now, turn_class, labels, ends
+            new_id(self.now),
+            f"default/{name}",
+            upstream,
+            ask,
+            self.now,
+            turn_class,
+            labels,
+            ends,
+            clues=clues,
         )
 
     def ask(self, *arguments, **options):
@@ -122,7 +132,7 @@ class Call:
     def __init__(self, story, command, admission):
         self.story, self.command, self.admission, self.cap = story, command, admission, admission.cap
 
-    def settlement(self, *attempts, ending=Ending.CLOSED, stop_reason=None):
+    def settlement(self, *attempts, ending=Ending.CLOSED, stop_reason=None, **sequel):
         asked = self.command
         turn_id = self.admission.turn_id
         return SettleCall(
@@ -134,6 +144,7 @@ class Call:
             list(attempts),
             ending,
             stop_reason,
+            **sequel,
         )
 
     def attempt(self, status, *usages):
@@ -142,8 +153,10 @@ class Call:
     def usage(self, output, input=0):
         return Usage(self.command.ask.model, Tokens(input=input, output=output))
 
-    def deliver(self, output, ending=Ending.CLOSED, input=0):
-        self.story.run(self.settlement(self.attempt("delivered", self.usage(output, input)), ending=ending))
+    def deliver(self, output, ending=Ending.CLOSED, input=0, **sequel):
+        self.story.run(
+            self.settlement(self.attempt("delivered", self.usage(output, input)), ending=ending, **sequel)
+        )
 
-    def fail(self, status, ending=Ending.PROVIDER_FAILED):
-        self.story.run(self.settlement(self.attempt(status), ending=ending))
+    def fail(self, status, ending=Ending.PROVIDER_FAILED, **sequel):
+        self.story.run(self.settlement(self.attempt(status), ending=ending, **sequel))

@@ -60,6 +60,14 @@ class AdmitCall(Struct, gc=False):
     clues: Clues = NO_CLUES
     failover: tuple[tuple[str, Ask], ...] = ()  # further upstreams, and the request as each would read it
 
+    @property
+    def reads(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The rows that it is known to need, for a store that fetches them ahead."""
+        names = joining.names_of(self.labels, self.clues) + (
+            (bindings.task(self.labels.task),) if self.labels.task else ()
+        )
+        return [("bindings", (self.account, name)) for name in names] + stored.rows_of(self.ask.refers_to)
+
     def decide(self, books: Books, now: int) -> Admission | Refusal | Wait | Recount | Replay:
         account = current_or_new_account(books, self.account, now)
         found = joining.find_turn(books, self.account, self.labels, self.clues, now)
@@ -87,7 +95,6 @@ class AdmitCall(Struct, gc=False):
         if isinstance(answer, Wait | Recount):
             return answer
         if key := self.labels.idempotency_key:
-            turn.keyed = True
             bindings.bind_key(books, turn, key, now)
         if isinstance(answer, Refusal):
             self._refuse(books, account, turn, answer, now)

@@ -1,7 +1,6 @@
 """The names by which a later call finds a turn. All of them are scoped to the turn's account."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 
@@ -17,7 +16,6 @@ task = "turn:{}".format
 tool_call = "call:{}".format
 request_body = "body:{}".format
 idempotency_key = "key:{}".format
-_record = "record:{}".format
 
 
 def bind(books: Books, turn: Turn, name: str, now: int) -> None:
@@ -46,17 +44,16 @@ def expect(books: Books, turn: Turn, names: Sequence[str], now: int) -> None:
 
 
 def bind_key(books: Books, turn: Turn, key: str, now: int) -> None:
-    books.bindings.put(Binding(turn.id, now + IDEMPOTENCY_WINDOW), turn.account, idempotency_key(key))
+    forget_at = turn.keys.setdefault(key, now + IDEMPOTENCY_WINDOW)
+    books.bindings.put(Binding(turn.id, forget_at), turn.account, idempotency_key(key))
 
 
 def keep_record(books: Books, turn: Turn) -> None:
     """Call once a turn may have ended: a replayed idempotency key is answered with its record (T19)."""
-    if turn.keyed and turn.ended_at is not None:
+    if turn.keys and turn.ended_at is not None:
         record = msgspec.to_builtins(books.records[-1].record)
-        kept = Binding(turn.id, turn.ended_at + IDEMPOTENCY_WINDOW, detail=record)
-        books.bindings.put(kept, turn.account, _record(turn.id))
-
-
-def kept_record(books: Books, account: str, turn_id: str) -> dict[str, Any] | None:
-    kept = books.bindings.get(account, _record(turn_id))
-    return kept.detail if kept else None
+        for key, forget_at in turn.keys.items():
+            if forget_at > turn.ended_at:
+                books.bindings.put(
+                    Binding(turn.id, forget_at, detail=record), turn.account, idempotency_key(key)
+                )

@@ -45,7 +45,7 @@ def find_turn(books: Books, account: str, labels: Labels, clues: Clues, now: int
             turn = next(bindings.turns_called(books, account, name), None)
             if turn and name in turn.awaits:
                 return turn
-            return Replay(bound.turn_id, bindings.kept_record(books, account, bound.turn_id))
+            return Replay(bound.turn_id, bound.detail)
     if labels.task:
         turn = next(bindings.turns_called(books, account, bindings.task(labels.task)), None)
         turn = turn or books.open_turns.get(account, labels.task)  # a turn's own id names it too

@@ -83,7 +83,10 @@ class FindStored(Struct):
     stored_id: str
     tenant: str
     owner: str | None
-    accounts: tuple[str, ...] = ()  # it changes nothing
+
+    @property
+    def reads(self) -> list[tuple[str, tuple[str, ...]]]:
+        return stored.rows_of([self.stored_id])
 
     def decide(self, books: Books, now: int) -> Binding | None:
         found = stored.find(books, self.stored_id)

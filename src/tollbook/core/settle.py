@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from tollbook.core import life, reservation, stored
+from tollbook.core import bindings, life, reservation, stored
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, Cost, add_cost, summed
@@ -47,6 +47,12 @@ class SettleCall(Struct, gc=False):
     awaits: list[str] = []  # the tool calls that the caller is to answer
     repeatable: bool = False  # the caller may well send it again
     stored: list[str] = []  # the ids of what the provider keeps of it
+
+    @property
+    def reads(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The rows that it is known to need, for a store that fetches them ahead."""
+        calls = [("bindings", (self.account, bindings.tool_call(each))) for each in self.awaits]
+        return [("open_turns", (self.account, self.turn_id)), *calls]
 
     def decide(self, books: Books, now: int) -> None:
         if self.stored:

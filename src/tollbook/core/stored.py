@@ -18,6 +18,11 @@ def find(books: Books, stored_id: str) -> Binding | None:
     return books.bindings.get(EVERYONE, stored_id)
 
 
+def rows_of(ids: Sequence[str]) -> list[tuple[str, tuple[str, ...]]]:
+    """For a command's `reads`. They need no lock: each is written before its id can be used."""
+    return [("bindings", (EVERYONE, stored_id)) for stored_id in ids]
+
+
 def claim(
     books: Books, account: str, turn_id: str, upstream: str, ids: Sequence[str], usages: list[Usage], now: int
 ) -> None:

@@ -121,7 +121,7 @@ class Turn(Struct, omit_defaults=True):
     # How later calls find it
     named: bool = False  # by a header, so only its caller or idleness ends it
     awaits: list[str] = []  # the tool calls that a next call may answer, and the calls that may be repeated
-    keyed: bool = False  # an idempotency key leads to it
+    keys: dict[str, int] = {}  # the idempotency keys that lead to it, and until when
     # Afterwards
     ended_at: int | None = None
     forget_at: int = 0  # until then its state is kept, for what arrives late

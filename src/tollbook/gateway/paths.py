@@ -42,7 +42,7 @@ _ROWS: tuple[tuple[str, tuple[str, ...], Kind, type[Request] | None], ...] = (
 _PREFIX = re.compile(
     r"(?:/u/(?P<upstream>[^/]*))?"
     r"(?P<prefix>/v1(?:beta1)?/projects/[\w-]+/locations/global/publishers/google"
-    r"|/v1beta/openai|/api/v1|/openai/v1|/v1beta|/v1alpha|/v1|)(?P<path>/.*)",
+    r"|/v1beta/openai|/api/v1|/openai/v1|/v1beta|/v1alpha|/v1|/beta|)(?P<path>/.*)",
     re.ASCII | re.DOTALL,
 )
 

@@ -86,7 +86,7 @@ class HttpLink:
         self.missing_key = None if self.key else settings.key_env
         self._settings = settings
         self._session = session
-        self._url = lru_cache(maxsize=64)(self._build_url)
+        self.url_of = lru_cache(maxsize=64)(self._build_url)
         self._timeout = aiohttp.ClientTimeout(
             sock_connect=_CONNECT_TIMEOUT_S, sock_read=settings.timeout_ms / 1000
         )
@@ -111,7 +111,7 @@ class HttpLink:
         try:
             response = await self._session.request(
                 envelope.method,
-                self._url(api, envelope.prefix, envelope.path, envelope.query),
+                self.url_of(api, envelope.prefix, envelope.path, envelope.query),
                 data=body or None,
                 headers=headers,
                 timeout=self._timeout,

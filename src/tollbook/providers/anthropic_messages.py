@@ -358,7 +358,7 @@ class MessagesMeter(Meter):
     def _read_ending(self, ending: _Message) -> None:
         if ending.stop_reason == "pause_turn":
             self._list(self.awaits, self._last_server_call)
-        if ending.container:
+        if ending.container and ending.container.id not in self.ask.refers_to:  # this call made it
             self._list(self.stored, ending.container.id)
         if self._request.keeps_thread:
             self._list(self.stored, self.response_id)

@@ -332,7 +332,8 @@ class ResponsesMeter(Meter):
                 self._list(self.awaits, item.id)
             elif _is_callers(item):
                 self._list(self.awaits, item.call_id)
-            self._list(self.stored, item.container_id)
+            if item.container_id not in self.ask.refers_to:  # this call made it
+                self._list(self.stored, item.container_id)
         if response.store is not False or response.background:
             conversation = response.conversation
             self._list(self.stored, conversation.id if isinstance(conversation, _Typed) else conversation)
