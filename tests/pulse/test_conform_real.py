@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from decimal import ROUND_HALF_EVEN, Context
+from decimal import Context
 
 import pytest
 
@@ -21,7 +21,7 @@ from tollbook.store import keys
 
 SETTINGS = settings(
     'per_unit = "0.000001"',
-    'prices.brief = { per_unit = "0.000001" }',
+    'prices.brief = { per_unit = "0.000001" }\nmax_concurrent = 40',
     'units = { a = "0.333333", b = "2.5" }\nmax_calls = 300',
     '[classes.brief]\nunits = { a = "1" }\ngrant = "100"\nvalidity = "1s"\n[plans.empty]\nprices.chat = { per_unit = "1" }\n[server]\nrate_limit = 200',
     "unlimited",
@@ -124,6 +124,10 @@ def sums_reports(meter, reported):
     return {call: {unit: value for unit, value in units.items() if value} for call, units in reported.items()}
 
 
+def rounds_half_even(totals, weights):
+    return sum(Context(80).quantize(total * weights[unit], pooling.STEP) for unit, total in totals.items())
+
+
 def leaks_a_balance(answer, encode=app.encode):
     return encode(answer)[:-1] + b',"balance":"12.5"}'
 
@@ -134,8 +138,12 @@ FAULTS = {
     "max-merge": (metered, "growth", sums_reports),
     "late-settlement": (table, "ENDED_REPORT", without(table.ENDED_REPORT, 5)),
     "duplicate-action": (table, "LIVE_AUTHORISE", (table.LIVE_AUTHORISE[0]._replace(matches=bool),)),
-    "stale-report": (report.Reporting, "converge", report.Reporting.cycle),
-    "flat-price": (report.Reporting, "ignore", report.Reporting.repeat_ending),
+    "stale-report": (
+        table,
+        "LIVE_REPORT",
+        (*table.LIVE_REPORT[:2], table.LIVE_REPORT[2]._replace(matches=bool)),
+    ),
+    "flat-price": (table, "ENDED_REPORT", without(table.ENDED_REPORT, 4)),
     "stops": (report, "STOPS", tuple(stop for stop in report.STOPS if stop[0] != "CALL_LIMIT")),
     "ownership-gate": (
         app,
@@ -143,7 +151,7 @@ FAULTS = {
         lambda key, tenant, _, account: audit.Caller(key, tenant, "anyone", account),
     ),
     "identity-gate": (action.Action, "issued", lambda *_: True),
-    "rounds-totals-half-up": (pooling, "_HALF_UP", Context(80, ROUND_HALF_EVEN)),
+    "rounds-totals-half-up": (metered, "pooled", rounds_half_even),
     "duplicate-keys": (parsing, "load", json.loads),
     "no-money": (app, "encode", leaks_a_balance),
     "parent-stopped": (report, "ancestor_stopped", lambda *_: False),

@@ -10,7 +10,8 @@ from tollbook.core.money import ZERO
 from tollbook.core.turn import Route, Turn
 from tollbook.core.usage import Tokens
 
-MovementKind = Literal["credit", "allowance", "expiry", "charge", "release", "correction"]
+MovementKind = Literal["credit", "allowance", "expiry", "charge", "release", "correction", "revoke"]
+SpanKind = Literal["model", "tool", "guard", "retrieval", "infrastructure"]
 SpanStatus = Literal["delivered", "undelivered", "rejected", "provider_error", "lost"]
 
 
@@ -28,7 +29,7 @@ class Movement(Struct, gc=False):
 
 
 class Span(Struct, gc=False):
-    """One attempt at one provider call."""
+    """One metered event: an attempt at a provider call, a Pulse Call, or a tool, a guard and the like."""
 
     id: str
     turn: Turn
@@ -40,3 +41,6 @@ class Span(Struct, gc=False):
     tokens: Tokens
     response_id: str | None = None
     corrects: str | None = None  # the lost span whose usage this brings, late
+    kind: SpanKind = "model"
+    name: str | None = None  # of a tool, a guard or an index
+    orphan: bool = False  # it named no turn that exists: `turn` only says whose it is

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tollbook.errors import LedgerUnavailable
@@ -15,11 +15,15 @@ class Worker:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._thread = ThreadPoolExecutor(1, "tollbook-ledger")
+        self._last: Future[Any] | None = None
 
     async def call(self, function: Callable[..., T], *arguments: Any, within_s: float | None = None) -> T:
+        work = self._last = self._thread.submit(function, *arguments)
+        if within_s is None:
+            return await asyncio.wrap_future(work)
         try:
             async with asyncio.timeout(within_s):
-                return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+                return await asyncio.wrap_future(work)
         except TimeoutError:
             self._database.interrupt()
             raise LedgerUnavailable(f"The ledger at {self._database.name} did not answer in time.") from None
@@ -29,5 +33,6 @@ class Worker:
         self._thread.submit(clean_up)
 
     def close(self) -> None:
-        self._database.interrupt()
+        if self._last and not self._last.done():
+            self._database.interrupt()
         self._thread.shutdown()

@@ -33,7 +33,18 @@ _TURN = insert(
 )
 _SPAN = insert(
     "spans",
-    *("span_id", "turn_id", "corrects_span_id", "at", "ended_at", *_FILED_UNDER, "status", "response_id"),
+    *(
+        "span_id",
+        "turn_id",
+        "corrects_span_id",
+        "at",
+        "ended_at",
+        *_FILED_UNDER,
+        "kind",
+        "name",
+        "status",
+        "response_id",
+    ),
     *("input", "cache_read", "cache_write", "output", "reasoning", "cost", "provenance"),
 )
 _MOVEMENT = insert(
@@ -109,11 +120,13 @@ def _span_row(span: Span) -> Row:
     cost, provenance = summed(span.cost)
     return (
         span.id,
-        span.turn.id,
+        None if span.orphan else span.turn.id,
         span.corrects,
         span.started_at,
         span.ended_at,
         *_filed_under(span.turn, span.route),
+        span.kind,
+        span.name,
         span.status,
         span.response_id,
         *msgspec.structs.astuple(span.tokens),

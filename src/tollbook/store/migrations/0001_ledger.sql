@@ -41,7 +41,7 @@ CREATE INDEX turns_by_time ON turns (at);
 CREATE TABLE spans (
     seq INTEGER PRIMARY KEY,
     span_id TEXT NOT NULL,
-    turn_id TEXT,
+    turn_id TEXT, -- null for an orphan
     corrects_span_id TEXT,
     at BIGINT NOT NULL, -- started_at
     ended_at BIGINT NOT NULL,
@@ -55,6 +55,8 @@ CREATE TABLE spans (
     upstream TEXT,
     model TEXT,
     lane TEXT,
+    kind TEXT NOT NULL,
+    name TEXT,
     status TEXT NOT NULL,
     response_id TEXT,
     input BIGINT,
