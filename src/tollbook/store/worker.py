@@ -18,7 +18,8 @@ class Worker:
         self._last: Future[Any] | None = None
 
     async def call(self, function: Callable[..., T], *arguments: Any, within_s: float | None = None) -> T:
-        work = self._last = self._thread.submit(function, *arguments)
+        work: Future[T] = self._thread.submit(function, *arguments)
+        self._last = work
         if within_s is None:
             return await asyncio.wrap_future(work)
         try:
