@@ -2,31 +2,14 @@
 
 import argparse
 import json
-import subprocess
-import sys
 from contextlib import ExitStack
 from statistics import median
 
-from benchmarks.harness import ROOT, TOLLBOOK, cpu_seconds, isolate, peak_mb, running, wrk
+from benchmarks.harness import ROOT, cpu_seconds, isolate, peak_mb, running, wrk
+from benchmarks.stage import OURS, UPSTREAM, check_ledger, gateway, script
 
-UPSTREAM, REDIS, HARDCAP, OURS = 9100, 9101, 9102, 9103
+REDIS, HARDCAP = 9101, 9102
 ACCOUNTS = 1000
-
-SETTINGS = f"""
-default_plan = "paid"
-[server]
-port = {OURS}
-pulse_port = 0
-[upstreams.u]
-url = "http://127.0.0.1:{UPSTREAM}"
-[models.m]
-upstream = "u"
-input = "2.5"
-output = "10"
-[plans.paid]
-allowance = "1000000/month"
-limits = ["100000/day"]
-"""
 
 # name: connections, whether it streams, bytes of prompt, whether calls are spread over many accounts
 CASES = {
@@ -51,28 +34,13 @@ def hardcap_settings() -> str:
     )
 
 
-def script(headers: list[dict[str, str]], stream: bool, prompt_bytes: int) -> str:
-    """Requests cycle through the sets of headers."""
+def chat_request(stream: bool, prompt_bytes: int) -> dict:
     request = {
         "model": "m",
         "max_tokens": 200,
         "messages": [{"role": "user", "content": "word " * (prompt_bytes // 5)}],
     }
-    if stream:
-        request |= {"stream": True, "stream_options": {"include_usage": True}}
-    tables = [
-        "{" + ", ".join(f'["{name}"] = "{value}"' for name, value in each.items()) + "}" for each in headers
-    ]
-    return f"""
-    local requests, n = {{}}, 0
-    init = function()
-      for i, headers in ipairs({{{", ".join(tables)}}}) do
-        headers["Content-Type"] = "application/json"
-        requests[i] = wrk.format("POST", nil, headers, [==[{json.dumps(request)}]==])
-      end
-    end
-    request = function() n = n % #requests + 1 return requests[n] end
-    """
+    return request | {"stream": True, "stream_options": {"include_usage": True}} if stream else request
 
 
 def main() -> None:
@@ -82,39 +50,21 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     options = parser.parse_args()
     home = isolate()
-    (home / "tollbook.toml").write_text(SETTINGS)
     (home / "hardcap.yaml").write_text(hardcap_settings())
-
-    def tollbook(*arguments: str) -> str:
-        return subprocess.check_output([*TOLLBOOK, "--home", home, *arguments], text=True).strip()
-
-    key = tollbook("key", "create", "--role", "service")
-    callers = {
-        "tollbook": [
-            {"Authorization": f"Bearer {key}", "X-Tollbook-Account": f"a{n}"} for n in range(ACCOUNTS)
-        ],
-        "hardcap": [{"Authorization": f"Bearer sk-a{n}"} for n in range(ACCOUNTS)],
-    }
-    redis = [
-        "redis-server",
-        "--port",
-        REDIS,
-        "--dir",
-        home,
-        "--save",
-        "",
-        "--appendonly",
-        "yes",
-        "--appendfsync",
-        "always",
-    ]
+    durably = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"]
     hardcap = [ROOT / ".venv-peers/bin/hardcap", "serve", "-c", home / "hardcap.yaml"]
     with ExitStack() as stack:
-        stack.enter_context(running([sys.executable, "-m", "benchmarks.upstream", UPSTREAM], UPSTREAM))
-        stack.enter_context(running(redis, REDIS))
+        ours, key = stack.enter_context(gateway(home))
+        stack.enter_context(running(["redis-server", "--port", REDIS, "--dir", home, *durably], REDIS))
         gateways = {
-            "tollbook": (OURS, stack.enter_context(running([*TOLLBOOK, "serve", "--home", home], OURS))),
+            "tollbook": (OURS, ours),
             "hardcap": (HARDCAP, stack.enter_context(running(hardcap, HARDCAP))),
+        }
+        callers = {
+            "tollbook": [
+                {"Authorization": f"Bearer {key}", "X-Tollbook-Account": f"a{n}"} for n in range(ACCOUNTS)
+            ],
+            "hardcap": [{"Authorization": f"Bearer sk-a{n}"} for n in range(ACCOUNTS)],
         }
         print(
             f"{'':24}{'a second':>22}{'ratio':>20}{'p50 ms':>16}{'CPU ms each':>16}\n{'':24}{'tollbook   hardcap':>22}"
@@ -125,7 +75,9 @@ def main() -> None:
             loads, cpu = {name: [] for name in gateways}, {}
             for _ in range(options.rounds):  # in turns, so that a noisy minute touches both
                 for name, (port, process) in gateways.items():
-                    lua = script(callers[name] if spread else callers[name][:1], stream, prompt_bytes)
+                    lua = script(
+                        callers[name] if spread else callers[name][:1], chat_request(stream, prompt_bytes)
+                    )
                     before = cpu_seconds(process)
                     loads[name].append(
                         wrk(f"http://127.0.0.1:{port}/v1/chat/completions", lua, connections, options.seconds)
@@ -144,12 +96,7 @@ def main() -> None:
             served += sum(load.requests for load in loads["tollbook"])
         print("Peak MB:", ", ".join(f"{name} {peak_mb(process)}" for name, (_, process) in gateways.items()))
 
-    total = json.loads(tollbook("report", "--json"))["total"]
-    print(
-        f"wrk counted {served} replies; the ledger has {total['turns']} turns, with those in flight at each stop."
-    )
-    if total["turns"] < served or total["cost_provenance"] != "known" or total["cost"] != total["charged"]:
-        sys.exit(f"The ledger is wrong: {total}")
+    check_ledger(home, served)
 
 
 if __name__ == "__main__":

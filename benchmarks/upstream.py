@@ -1,56 +1,41 @@
-"""A provider that costs almost nothing, so that the gateway in front of it is what gets measured."""
+"""A provider that costs almost nothing, so that the gateway in front of it is what gets measured.
+
+Under /paced, a stream's events leave one at a time. Under /flood, a stream is 50 MB.
+"""
 
 import asyncio
 import json
 import sys
+from functools import cache
 
 import httptools
 import uvloop
 
+from tests.support.replies import Answer, shape_for
+
 CHUNKS = 100
-HEAD = {
-    "id": "chatcmpl-bench",
-    "created": 1,
-    "model": "m",
-    "service_tier": "default",
-    "system_fingerprint": "fp_1",
-}
-USAGE = {"prompt_tokens": 20, "completion_tokens": CHUNKS, "total_tokens": 20 + CHUNKS}
+PACE_S = 0.2
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
-def _plain() -> bytes:
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": " word" * CHUNKS},
-        "finish_reason": "stop",
-    }
-    body = json.dumps({**HEAD, "object": "chat.completion", "choices": [choice], "usage": USAGE}).encode()
-    return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (
-        len(body),
-        body,
-    )
-
-
-def _stream() -> bytes:
+@cache
+def pieces(path: str, streams: bool) -> list[bytes]:
     """Every event is an HTTP chunk of its own, as providers send them."""
-    word = {"index": 0, "delta": {"content": " word"}, "logprobs": None, "finish_reason": None}
-    chunks = [([word], None)] * CHUNKS + [
-        ([word | {"delta": {}, "finish_reason": "stop"}], None),
-        ([], USAGE),
+    words = ["x" * 50_000] * 1000 if path.startswith("/flood") else [" word"] * CHUNKS
+    answer = Answer("reply-bench", "m", 20, CHUNKS, words=words)
+    whole, events = shape_for(path)(answer, {"stream_options": {"include_usage": True}})
+    if streams:
+        return [STREAM_HEAD, *(b"%x\r\n%b\r\n" % (len(event), event) for event in (*events, b""))]
+    body = json.dumps(whole).encode()
+    return [
+        b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+        % (len(body), body)
     ]
-    data = [
-        json.dumps(
-            {**HEAD, "object": "chat.completion.chunk", "choices": choices, "usage": usage},
-            separators=(",", ":"),
-        )
-        for choices, usage in chunks
-    ]
-    events = [f"data: {each}\n\n".encode() for each in (*data, "[DONE]")]
-    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-    return head + b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in (*events, b""))
 
 
-PLAIN, STREAM = _plain(), _stream()
+@cache
+def at_once(path: str, streams: bool) -> bytes:
+    return b"".join(pieces(path, streams))
 
 
 class Provider(asyncio.Protocol):
@@ -60,12 +45,24 @@ class Provider(asyncio.Protocol):
     def data_received(self, data):
         self.parser.feed_data(data)
 
+    def on_url(self, url):
+        self.path = url.decode().partition("?")[0]
+
     def on_body(self, body):
         self.body.append(body)
 
     def on_message_complete(self):
-        self.transport.write(STREAM if b'"stream"' in b"".join(self.body) else PLAIN)
-        self.body = []
+        ends = self.body[0][:300] + b"".join(self.body[-2:])[-300:]
+        streams, self.body = b'"stream"' in ends or ":stream" in self.path, []
+        if self.path.startswith("/paced"):
+            self.pace(pieces(self.path, streams), 0)
+        else:
+            self.transport.write(at_once(self.path, streams))
+
+    def pace(self, waiting, sent):
+        if sent < len(waiting) and not self.transport.is_closing():
+            self.transport.write(waiting[sent])
+            asyncio.get_running_loop().call_later(PACE_S, self.pace, waiting, sent + 1)
 
 
 async def main(port: int) -> None:
