@@ -33,6 +33,9 @@ class Gateway:
         self._access = access
         self._running: dict[str, Running] = {}
         self._stored = Stored(runner)
+        # Once glibc has freed a block this large, it reuses the memory of smaller ones instead of mapping each
+        # anew. That halves the time added to a request of 1 MB.
+        bytes(LARGEST_BODY // 2)
 
     async def handle(self, exchange: Exchange) -> None:
         route = route_of(exchange.scope["path"])

@@ -1,5 +1,7 @@
 """From an HTTP request to what would go upstream, and the command that asks for a hold."""
 
+from collections.abc import Awaitable
+
 from tollbook.asgi import Exchange
 from tollbook.clock import now_ms
 from tollbook.core.admit import AdmitCall
@@ -36,10 +38,10 @@ class Outbound:
         self._prefix = prefix
         self._query = query
 
-    async def send(self, path: str, body: bytes) -> Reply:
+    def send(self, path: str, body: bytes) -> Awaitable[Reply]:
         request = self.request
         query = "" if path != request.path and self._query == "alt=sse" else self._query
-        return await self.link.send(
+        return self.link.send(
             Envelope(type(request), path, "POST", self._prefix, query, request.arrival.headers), body
         )
 

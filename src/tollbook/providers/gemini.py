@@ -16,6 +16,7 @@ from tollbook.providers.body import BadRequest, Fields, encode, label, objects, 
 
 _CLIENT_TOOLS = {"functionDeclarations", "computerUse"}
 _FEELESS_TOOLS = {"googleSearch", "googleSearchRetrieval", "urlContext", "codeExecution", "fileSearch"}
+_TEXT = {"text"}
 _TEXT_PARTS = {
     *("text", "thought", "thoughtSignature", "functionCall", "functionResponse"),
     *("executableCode", "codeExecutionResult"),
@@ -57,8 +58,14 @@ class GeminiRequest(Request):
         ask.tier = _tier(typed(fields, "serviceTier", str))
         contents = _listed(fields, "contents")
         for content in (*contents, *_listed(fields, "systemInstruction")):
-            for part in _listed(content, "parts"):
-                if len(part) != 1 or "text" not in part:
+            parts = content.get("parts")
+            if not (
+                type(parts) is list
+                and len(parts) == 1
+                and type(parts[0]) is dict
+                and parts[0].keys() == _TEXT
+            ):
+                for part in _listed(content, "parts"):
                     self._read_part(_camel(part))
         if fields.get("cachedContent") or fields.get("continuationToken"):
             self._add_media(fields.get("continuationToken"), None)

@@ -73,7 +73,8 @@ class ResponsesRequest(OpenAIRequest):
         if not isinstance(fields.get("input"), str):
             items = objects(fields, "input")
             for item in items:
-                self._read_item(item)
+                if len(item) > 2 or type(item.get("content")) is not str or "role" not in item:
+                    self._read_item(item)
             self._read_results(items)
         tools = objects(fields, "tools")
         for tool in tools:
