@@ -97,7 +97,7 @@ def test_a_repeat_joins_the_call_that_it_gave_up_on(customer):
     first_may_end = threading.Event()
     waits = iter([first_may_end.wait, lambda seconds: None])
     customer.provider.before_answering = lambda: next(waits)(10)
-    path, body = API["chat"].request()
+    _, body = API["chat"].request()
     with openai.OpenAI(base_url=f"{customer.url}/v1", api_key=customer.user_key(), timeout=0.5) as client:
         client.chat.completions.create(**body)
     first_may_end.set()

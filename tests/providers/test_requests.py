@@ -245,3 +245,12 @@ def test_advisors_fallbacks_and_compactions_are_more_work_with_a_bound():
 def test_anthropics_region_is_pinned_only_by_the_operator(pinned, said, sent, dearer):
     asked = apis.read(MESSAGES, request(inference_geo=said), "anthropic", region=pinned)
     assert (json.loads(asked.body(5, 0)).get("inference_geo"), asked.ask.maybe_regional) == (sent, dearer)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [(MESSAGES, {"fallbacks": [{"model": "m"}] * 65}), (RESPONSES, {"input": [{"id": "i"}] * 2001})],
+)
+def test_one_request_cannot_make_the_ledger_do_unlimited_work(path, fields):
+    with pytest.raises(BadRequest, match="at most"):
+        read(path, **fields)

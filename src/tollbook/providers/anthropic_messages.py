@@ -130,7 +130,7 @@ class MessagesRequest(Request):
         if family == "advisor":
             self._read_caching(tool, "caching")
             advice = whole_number(tool, "max_tokens", 1) or _DEFAULT_ADVICE_TOKENS
-            ask.others += (Other(model_name(tool), advice, advises=True),)
+            self._add_work(Other(model_name(tool), advice, advises=True))
         if family in _CLIENT_TOOLS:
             ask.input_bound = ask.input_bound and ask.input_bound + _CLIENT_TOOLS[family]
         elif family in _TOOLSETS:
@@ -154,16 +154,21 @@ class MessagesRequest(Request):
         else:
             for entry in objects(fields, "fallbacks"):
                 speed = label(typed(entry, "speed", str) or ask.tier)
-                ask.others += (Other(model_name(entry), whole_number(entry, "max_tokens", 1), speed),)
+                self._add_work(Other(model_name(entry), whole_number(entry, "max_tokens", 1), speed))
         for edit in objects(typed(fields, "context_management", dict) or {}, "edits"):
             kind = label(edit.get("type"))
             if kind.startswith("compact_"):  # each model that may run may also write a summary first
                 again = [other for other in ask.others if not other.advises]
-                ask.others += (Other(ask.model, tier=ask.tier), *again)
+                self._add_work(Other(ask.model, tier=ask.tier), *again)
             elif not kind.startswith("clear_"):
                 ask.unbounded = f"the context edit {kind}"
-            if len(ask.others) > _MOST_OTHERS:
-                raise BadRequest("There are too many fallbacks, advisors and compactions.")
+
+    def _add_work(self, *others: Other) -> None:
+        self.ask.others += others
+        if len(self.ask.others) > _MOST_OTHERS:
+            raise BadRequest(
+                f"A request may have at most {_MOST_OTHERS} fallbacks, advisors and compactions."
+            )
 
     def _read_history(self, fields: Fields) -> None:
         ask, container = self.ask, fields.get("container")

@@ -33,6 +33,7 @@ from tollbook.providers.openai import (
 
 _LEAST_CAP = 16
 _DEFAULT_TOOL_USES = 10
+_MOST_REFERENCES = 2000  # the owner of each is looked up
 _LONGEST_SUMMARY = 128_000  # a compaction takes no cap, so only the model's own limit on output bounds it
 
 _CLIENT_TOOLS = {"function", "custom", "apply_patch", "local_shell", "computer", "computer_use_preview"}
@@ -118,6 +119,8 @@ class ResponsesRequest(OpenAIRequest):
             raise BadRequest(
                 "The id of a stored response, item or conversation is not valid.", "invalid_value"
             )
+        if len(self.ask.refers_to) >= _MOST_REFERENCES:
+            raise BadRequest(f"A request may refer to at most {_MOST_REFERENCES} stored items.")
         self.ask.refers_to += (stored_id,)
         return str(stored_id)
 
