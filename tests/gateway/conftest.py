@@ -5,9 +5,14 @@ import pytest
 from tests.support.customer import Customer, shared_server
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def pytest_generate_tests(metafunc):
+    if "server" in metafunc.fixturenames:
+        metafunc.parametrize("server", getattr(metafunc.module, "STORES", ["sqlite"]), indirect=True)
+
+
+@pytest.fixture(scope="module")
 def server(request, tmp_path_factory):
-    """With the module's own `SETTINGS`, on each store."""
+    """With the module's own `SETTINGS`, on each of its `STORES`."""
     store = request.getfixturevalue("cluster").database() if request.param == "postgres" else nullcontext()
     with (
         store as url,

@@ -15,6 +15,7 @@ from tests.support.apis import API, on_chat_apis
 from tests.support.customer import Customer, counters
 from tests.support.service import PLENTY, Service, wait_until
 
+STORES = ["sqlite", "postgres"]
 SETTINGS = PLENTY + '[plans.small]\nallowance = "0.35/month"\n'
 HELLO = "Hello from the mock"
 SDK_ERRORS = (openai.APIError, anthropic.APIError, errors.APIError)

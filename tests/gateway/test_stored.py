@@ -9,6 +9,7 @@ from tests.support.apis import API, RESPONSES
 from tests.support.customer import Customer, counters
 from tests.support.service import PLENTY, wait_until
 
+STORES = ["sqlite", "postgres"]
 SETTINGS = PLENTY
 responses = API["responses"]
 
