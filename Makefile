@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint format test-live bench pins
+.PHONY: run test lint format test-live soak bench bench-pulse bench-stores pins
 
 run: $(READY)
 	$(BIN)/tollbook serve
@@ -25,6 +25,16 @@ test-live: $(READY) .venv-live/ready
 
 bench: $(READY) .venv-peers/ready
 	$(BIN)/python -m benchmarks.gateway
+
+bench-pulse: $(READY)
+	$(BIN)/python -m benchmarks.pulse
+	$(BIN)/python -m benchmarks.pulse --remembered 1000000 accounts
+
+bench-stores: $(READY)
+	$(BIN)/python -m benchmarks.stores
+
+soak: $(READY)
+	$(BIN)/python -m tests.simulation --operations 1000000
 
 # Rewrites constraints.txt from what is installed.
 pins: $(READY)

@@ -26,7 +26,8 @@ def isolate() -> Path:
         return Path(os.environ["BENCHMARK_HOME"])
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=ROOT) as home:
         environment = {"PATH": f"{os.environ['PATH']}:/usr/sbin", "HOME": home, "BENCHMARK_HOME": home}
-        command = ["unshare", "--map-root-user", "--net", *sys.orig_argv]
+        as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+        command = ["unshare", *as_user, "--net", *sys.orig_argv]
         sys.exit(subprocess.run(command, env=environment).returncode)
 
 

@@ -95,6 +95,9 @@ class Books:
         self.changed_tallies: dict[str, Tally] = {}
         self.freed: set[str] = set()  # accounts and groups where a waiting call might now get through
         for table in self.tables.values():
+            for key, value in table.changed.items():
+                if getattr(value, "ended_at", None):  # rarely read again, and the bulk of what is written
+                    del table.values[key]
             table.changed = {}
 
     @property

@@ -18,10 +18,14 @@ def free_funds(account: Account) -> Decimal:
 
 
 def grant(books: Books, account: Account, lot: Lot, now: int) -> None:
-    insort(account.lots, lot, key=lambda lot: lot.expires_at)
+    insort(account.lots, lot, key=_spending_order)
     account.funds_change_at = min(account.funds_change_at, lot.expires_at)
     _move(books, account, now, lot.kind, lot.left, ref=lot.ref)
     books.freed.add(account.id)
+
+
+def _spending_order(lot: Lot) -> tuple[bool, int]:
+    return lot.kept is None, lot.expires_at
 
 
 def spend(
@@ -51,6 +55,8 @@ def spend(
 
 def forfeit_kept(books: Books, account: Account, turn: Turn, at: int) -> None:
     """Expired credit lasts only while it is reserved: drop what the turn no longer reserves."""
+    if not account.lots or (account.lots[0].kept is None and account.lots[0].left):
+        return  # expired lots come first, and so does the lot that was just spent
     needed = turn.reserved
     for lot in account.lots:
         if lot.kept and turn.id in lot.kept:
@@ -68,7 +74,7 @@ def refresh(books: Books, account: Account, now: int) -> None:
     if now >= account.allowance_ends_at:
         account.allowance_spent = ZERO
     _apply_allowance(books, account, now)
-    account.lots = sorted((lot for lot in account.lots if lot.left), key=lambda lot: lot.expires_at)
+    account.lots = sorted((lot for lot in account.lots if lot.left), key=_spending_order)
     changes = [account.allowance_ends_at, *(lot.expires_at for lot in account.lots)]
     account.funds_change_at = min((at for at in changes if at > now), default=NEVER)
     account.terms_version = books.snapshot.version

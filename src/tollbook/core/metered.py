@@ -5,7 +5,7 @@ from decimal import Decimal
 from tollbook.core.cost import UNKNOWN_INFERENCE, Cost, Part, add_cost, add_part
 from tollbook.core.entries import Span
 from tollbook.core.money import ZERO
-from tollbook.core.pooling import POOLED_BOUND, pooled
+from tollbook.core.pooling import MAX_QUANTITY, POOLED_BOUND, pooled
 from tollbook.core.terms import TurnClass
 from tollbook.core.turn import Metered, Quantities, Turn
 from tollbook.core.usage import Tokens
@@ -37,7 +37,11 @@ def totals_after(meter: Metered, grown: Growth) -> Quantities:
     return totals
 
 
-def within_domain(totals: Quantities, rules: TurnClass) -> bool:
+def within_domain(meter: Metered, rules: TurnClass, grown: Growth) -> bool:
+    """Whether the totals, and their pooled units, would stay below 10^17."""
+    if (len(meter.calls) + len(grown)) * MAX_QUANTITY * (1 + sum(rules.units.values())) < POOLED_BOUND:
+        return True  # even if every Call were at its limit
+    totals = totals_after(meter, grown)
     return max([pooled(totals, rules.units), *totals.values()]) < POOLED_BOUND
 
 

@@ -43,7 +43,12 @@ def parse_amount(value: object) -> Decimal:
 
 def text(amount: Decimal) -> str:
     """The one spelling of an amount: plain notation, with no trailing zeros."""
-    return format(EXACT.normalize(amount), "f") if amount else "0"
+    if not amount:
+        return "0"
+    spelt = str(amount)  # far quicker than `format`, and right unless it chooses an exponent
+    if "E" in spelt:
+        spelt = format(amount, "f")
+    return spelt.rstrip("0").removesuffix(".") if "." in spelt else spelt
 
 
 def round_charge(amount: Decimal) -> Decimal:

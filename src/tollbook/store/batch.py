@@ -13,30 +13,30 @@ class Batch:
     def __init__(
         self, room: WaitingRoom, woken: dict[str, list[Job]], new: list[Job], books: Books, now: int
     ) -> None:
-        self.room = room.copy()
+        self._room = room.copy()
         self.now = now
         self.answers: list[tuple[Job, Any]] = []
         self.waits: list[tuple[Job, Wait]] = []
         self._books = books
         self._incomplete = False
 
-        books.first_in_line = self.room.first_in_line
+        books.first_in_line = self._room.first_in_line
         moving = set()
         for owner, jobs in woken.items():
             # A line moves up until its first call has to wait here again.
             if all(self._decide(job) != owner for job in jobs):
                 moving.add(owner)
         for job in new:
-            if job in self.room.owners:
-                moving.add(self.room.owners[job])
+            if job in self._room.owners:
+                moving.add(self._room.owners[job])
             self._decide(job)
         if self._incomplete:
             raise NotLoaded
-        self.to_wake = (moving | books.freed) & self.room.lines.keys()
+        self.to_wake = moving | books.freed
 
     def _decide(self, job: Job) -> str | None:
         """Returns the owner in whose line the job now waits, if it does."""
-        self.room.leave(job)
+        self._room.leave(job)
         try:
             answer = job.command.decide(self._books, self.now)
         except Exception as error:
@@ -48,6 +48,6 @@ class Batch:
         if not isinstance(answer, Wait):
             self.answers.append((job, answer))
             return None
-        self.room.join(job, answer.owner)
+        self._room.join(job, answer.owner)
         self.waits.append((job, answer))
         return answer.owner

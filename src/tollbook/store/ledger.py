@@ -22,6 +22,7 @@ from tollbook.store.tables import insert
 Answer = TypeVar("Answer")
 
 _MOST_REMEMBERED = 20_000  # values kept between transactions
+_REMEMBERED_MS = 10_000
 
 
 class Ledger:
@@ -34,6 +35,7 @@ class Ledger:
         self._reader = Reader(lambda _, sql, *parameters: database.rows(sql, *parameters), open_catalogue)
         self._books: Books | None = None
         self._others: int | None = None
+        self._read_since = 0
 
     def another(self) -> "Ledger":
         """The same ledger on a connection of its own."""
@@ -65,13 +67,17 @@ class Ledger:
         """Call with the lock held. What the last transaction read is reused if nobody else has written."""
         others = self.database.changes_by_others()
         books = self._books
-        if books is None or others is None or others != self._others or books.remembered > _MOST_REMEMBERED:
+        now = self.clock()
+        if books is None or others is None or others != self._others or not self._is_small(books, now):
             self.database.stored_format()
             books = self._books = Books(self._reader, self.terms_version())
-            self._others = others
-        now = self.clock()
+            self._others, self._read_since = others, now
         books.begin(new_id(now))
         return books, now
+
+    def _is_small(self, books: Books, now: int) -> bool:
+        """Values can be large, so their age bounds memory as well as their number."""
+        return books.remembered <= _MOST_REMEMBERED and now < self._read_since + _REMEMBERED_MS
 
     def forget(self) -> None:
         """After a rollback, the values in memory hold changes that never happened."""

@@ -31,14 +31,17 @@ class Runner:
         # Told of each command that turned out to be committed after its caller heard that it had failed.
         self.on_unclaimed: Callable[[Command[Any], Any], None] = lambda command, answer: None
         self._loop = asyncio.get_running_loop()
-        self._transactor = self._new_transactor()
+        self._transactors = self._new_transactors()
+        self._idle = list(self._transactors)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._moving_lines = False  # only one transaction at a time has waiting calls in it
         self._queue: list[Job] = []
         self._hurried: dict[Job, None] = {}
         self._suspects: deque[Job] = deque()  # their batch failed; each now runs alone
         self._room = WaitingRoom()
         self._to_wake: set[str] = set()
         self._next_look: asyncio.TimerHandle | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._starting = False
 
     def submit(
         self, command: Command[Answer], ticket: str = "", on_wait: Callable[[Job], None] | None = None
@@ -61,74 +64,85 @@ class Runner:
         return list(self._room.owners)
 
     async def close(self) -> None:
-        while self._task:
-            await self._task
+        while self._tasks:
+            await asyncio.wait(self._tasks)
         if self._next_look:
             self._next_look.cancel()
-        self._transactor.close()
+        for transactor in self._transactors:
+            transactor.close()
 
-    def _new_transactor(self) -> Transactor:
+    def _new_transactors(self) -> list[Transactor]:
+        """PostgreSQL gets two, so that one batch is decided here while the other is written there."""
         database = self.ledger.database
         if isinstance(database, Sqlite):
-            return SqliteTransactor(self.ledger, database)
+            return [SqliteTransactor(self.ledger, database)]
         from tollbook.store.postgres.connection import Postgres
         from tollbook.store.postgres.transactor import PostgresTransactor
 
         assert isinstance(database, Postgres)
-        return PostgresTransactor(self.ledger, database, self._report_unclaimed)
+        return [PostgresTransactor(self.ledger, database.another(), self._report_unclaimed) for _ in range(2)]
 
     def _start(self) -> None:
-        if self._task is None:
-            self._task = self._loop.create_task(self._drain())
+        if self._idle and not self._starting:
+            self._starting = True
+            task = self._loop.create_task(self._run_batch())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
 
-    async def _drain(self) -> None:
+    async def _run_batch(self) -> None:
+        self._starting = False
+        alone = bool(self._suspects)
+        woken, new = ({}, [self._suspects.popleft()]) if alone else self._next_batch()
+        jobs = [job for line in woken.values() for job in line] + new
+        if not jobs:
+            return
+        moves_lines = any(job in self._room.owners for job in jobs) if self._room.owners else False
+        self._moving_lines |= moves_lines
+        self._idle.sort(key=lambda transactor: transactor.in_doubt)
+        transactor = self._idle.pop()
         try:
-            while self._queue or self._suspects or self._hurried or self._to_wake:
-                if self._suspects:
-                    await self._transact({}, [self._suspects.popleft()], alone=True)
-                else:
-                    await self._transact(*self._next_batch(), alone=False)
-                await asyncio.sleep(0)  # let the callers just answered run before more is decided
+            decide = partial(Batch, self._room, woken, new)
+            self._answer(*await transactor.run([job.command for job in jobs], decide))
+        except Exception as error:
+            self._fail(jobs, error, alone)
         finally:
-            self._task = None
+            self._idle.append(transactor)
+            self._moving_lines &= not moves_lines
+            if self._queue or self._suspects or self._hurried or self._to_wake:
+                self._start()  # behind the callers just answered, which may bring more
 
     def _next_batch(self) -> tuple[dict[str, list[Job]], list[Job]]:
+        new, self._queue = self._queue[:_LARGEST_BATCH], self._queue[_LARGEST_BATCH:]
+        if self._moving_lines:
+            return {}, new
         room, woken, size = self._room, {}, 0
         hurried, self._hurried = [job for job in self._hurried if job in room.owners], {}
-        new, self._queue = hurried + self._queue[:_LARGEST_BATCH], self._queue[_LARGEST_BATCH:]
         while self._to_wake and size < _LARGEST_BATCH:
             owner = self._to_wake.pop()
             woken[owner] = [job for job in room.lines.get(owner, ())[:_WOKEN_AT_ONCE] if job not in hurried]
             size += len(woken[owner])
-        return woken, new
+        return woken, hurried + new
 
-    async def _transact(self, woken: dict[str, list[Job]], new: list[Job], alone: bool) -> None:
-        jobs = [job for line in woken.values() for job in line] + new
-        if not jobs:
-            return
-        try:
-            batch, wrote = await self._transactor.run(
-                [job.command for job in jobs], partial(Batch, self._room, woken, new)
-            )
-        except Exception as error:
-            self._fail(jobs, error, alone)
-            return
-        if wrote and self.failing:
+    def _answer(self, batch: Batch, wrote: bool) -> None:
+        if self.failing and wrote and not any(transactor.in_doubt for transactor in self._idle):
             self.failing = False
             log.warning("The ledger is being written again.")
-        self._room = batch.room
-        self._to_wake |= batch.to_wake
-        for job, wait in batch.waits:
-            self._keep_waiting(job, (wait.until - batch.now + 1) / 1000)
         for job, answer in batch.answers:
-            if job.timer:
-                job.timer.cancel()
+            self._dismiss(job)
             if not job.future.done():
                 job.future.set_result(answer)
+        for job, wait in batch.waits:
+            self._dismiss(job)
+            self._room.join(job, wait.owner)
+            self._keep_waiting(job, (wait.until - batch.now + 1) / 1000)
+        self._to_wake |= batch.to_wake & self._room.lines.keys()
+
+    def _dismiss(self, job: Job) -> None:
+        if job.timer:  # only a job that has waited has one
+            job.timer.cancel()
+            self._room.leave(job)
 
     def _keep_waiting(self, job: Job, seconds: float) -> None:
-        if job.timer:
-            job.timer.cancel()
         job.timer = self._loop.call_later(seconds, self.hurry, job)
         if job.on_wait:
             job.on_wait(job)
@@ -151,14 +165,14 @@ class Runner:
             jobs, self._queue = jobs + self._queue, []  # those would only wait as long again
         elif not alone:
             # One command must not fail its neighbours, and only running each alone shows which it was.
+            for job in jobs:
+                self._dismiss(job)
             self._suspects.extend(jobs)
             return
         elif not isinstance(error, TollbookError):
             log.error("A command was rolled back. This is a bug: please report it.", exc_info=error)
         for job in jobs:
-            self._room.leave(job)
-            if job.timer:
-                job.timer.cancel()
+            self._dismiss(job)
             if not job.future.done():
                 job.future.set_exception(error)
 

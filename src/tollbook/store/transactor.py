@@ -24,6 +24,10 @@ class NotLoaded(Exception):
 
 
 class Transactor(Protocol):
+    @property
+    def in_doubt(self) -> bool:
+        """Whether its last commit went unanswered. Its next run finds out."""
+
     async def run(self, commands: Sequence[Command[Any]], decide: Decide[T]) -> tuple[T, bool]:
         """What `decide` returned, once its changes are durable, and whether there were any."""
 
@@ -35,6 +39,8 @@ class SqliteTransactor:
 
     So the loop serves requests during the fsync, and the two threads do not trade the interpreter for every row.
     """
+
+    in_doubt = False
 
     def __init__(self, ledger: Ledger, database: Sqlite) -> None:
         self._ledger = ledger

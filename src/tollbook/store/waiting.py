@@ -24,7 +24,7 @@ class Job:
 
 
 class WaitingRoom:
-    """A batch works on a copy, which replaces the room only if the batch commits."""
+    """A batch works on a copy: the room itself changes only once the batch has committed."""
 
     def __init__(self) -> None:
         self.lines: dict[str, list[Job]] = {}

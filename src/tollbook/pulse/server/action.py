@@ -1,5 +1,6 @@
 """What the protocol remembers of an Action. Its meter and its money are the turn's."""
 
+import re
 from decimal import Decimal
 from functools import lru_cache
 
@@ -11,6 +12,8 @@ from tollbook.core.money import ZERO, text
 from tollbook.core.snapshot import Snapshot
 from tollbook.core.terms import TurnClass
 from tollbook.pulse.wire import GRACE_MS, LATE_WINDOW_MS, Ending, Limits, StopReason, write_units
+
+_SEQ = re.compile(r"[1-9][0-9]{0,15}")
 
 
 class Standing(Struct, array_like=True, gc=False):
@@ -68,8 +71,7 @@ class Action(Struct, omit_defaults=True):
     def issued(self, grant_id: str) -> bool:
         """Every generation up to the last grant's was a grant, so the id alone tells."""
         turn_id, _, seq = grant_id.rpartition(".")
-        well_formed = seq.isascii() and seq.isdigit() and len(seq) < 17 and not seq.startswith("0")
-        return turn_id == self.turn_id and well_formed and int(seq) <= self.grant.seq
+        return turn_id == self.turn_id and _SEQ.fullmatch(seq) is not None and int(seq) <= self.grant.seq
 
     def remember_from(self, ended_at: int) -> None:
         """Pulse 3.5: until the late window closes, and an hour past a grant that might have hidden a stop."""

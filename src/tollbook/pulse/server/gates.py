@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct
 from tollbook.core import metered
 from tollbook.core.account import account_id
 from tollbook.core.books import Books, Key
+from tollbook.core.flags import DRAINING
 from tollbook.core.instants import timestamp
 from tollbook.core.lapse import current_account
 from tollbook.core.turn import Turn
@@ -27,6 +28,7 @@ from tollbook.pulse.wire import (
     Malformed,
     Parsed,
     Report,
+    is_identifier,
     read_units,
 )
 
@@ -53,19 +55,21 @@ class PulseRequest(Struct, gc=False):
     grant_id: str | None  # from the path of a Report
     turn_id: str  # for the turn or the refusal that an Authorise leads to
     within_rate: bool = True
+    account: str = ""
 
-    @property
-    def account(self) -> str:
-        return account_id(self.caller.tenant, self.parsed.ids.account_ref or "")
+    def __post_init__(self) -> None:
+        self.account = account_id(self.caller.tenant, self.parsed.ids.account_ref or "")
 
     @property
     def reads(self) -> list[tuple[str, Key]]:
-        action = ("actions", (self.account, self.parsed.ids.action_id or ""))
-        return (
-            [action, ("open_turns", (self.account, self.grant_id.rpartition(".")[0][:64]))]
-            if self.grant_id
-            else [action]
-        )
+        """The rows that this will most likely read. A grant's id begins with its turn's."""
+        reads: list[tuple[str, Key]] = [
+            ("flags", (DRAINING,)),
+            ("actions", (self.account, self.parsed.ids.action_id or "")),
+        ]
+        if self.grant_id and is_identifier(turn_id := self.grant_id.rpartition(".")[0]):
+            reads.append(("open_turns", (self.account, turn_id)))
+        return reads
 
     def decide(self, books: Books, now: int) -> Answer | Failure:
         answer = self._answer(books, now)
@@ -149,9 +153,7 @@ class PulseRequest(Struct, gc=False):
             grown = metered.growth(
                 opened.meter, {call.call_id: read_units(call.units) for call in request.calls}
             )
-            if grown and not metered.within_domain(
-                metered.totals_after(opened.meter, grown), opened.law.rules
-            ):
+            if grown and not metered.within_domain(opened.meter, opened.law.rules, grown):
                 return self._fail(ErrorCode.MALFORMED_REPORT, "The Action's totals would pass 10^17", now)
         return table.apply(
             table.ENDED_REPORT if action.ending else table.LIVE_REPORT,

@@ -52,11 +52,10 @@ class Reporting:
         self.new_calls = grown.keys() - opened.meter.calls.keys() if opened.law.rules.signatures else ()
         self.used = ZERO  # pooled units, in the cycle so far
         self.short = _NOTHING_SHORT
-        action = opened.action
-        self.retained = next(
-            (kept for kept in (action.terminal, *action.ring) if kept and kept.identity == parsed.identity),
-            None,
-        )
+        self.retained = None
+        for kept in (opened.action.terminal, *opened.action.ring):
+            if kept and kept.identity == parsed.identity:
+                self.retained = kept
 
     # LIVE
 
@@ -141,7 +140,10 @@ class Reporting:
         return None
 
     def _stop_reason(self) -> StopReason | None:
-        return next((reason for reason, holds in STOPS if holds(self)), None)
+        for reason, holds in STOPS:
+            if holds(self):
+                return reason
+        return None
 
     def _end(self, reason: StopReason | None) -> Directive:
         opened = self.opened

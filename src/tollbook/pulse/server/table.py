@@ -63,4 +63,7 @@ ENDED_REPORT: tuple[Row[Reporting, Directive], ...] = (
 
 
 def apply(rows: tuple[Row[Input, Outcome], ...], given: Input) -> Outcome:
-    return next(row for row in rows if row.matches(given)).outcome(given)
+    for row in rows[:-1]:
+        if row.matches(given):
+            return row.outcome(given)
+    return rows[-1].outcome(given)  # the last row of each state matches always

@@ -130,7 +130,7 @@ CREATE TABLE ended_turns (
     turn_id TEXT NOT NULL,
     forget_at BIGINT NOT NULL,
     state TEXT NOT NULL,
-    PRIMARY KEY (account, turn_id)
+    PRIMARY KEY (turn_id, account) -- ids rise with time, so new rows share a page
 );
 CREATE INDEX ended_turns_by_age ON ended_turns (forget_at);
 

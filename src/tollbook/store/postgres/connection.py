@@ -1,19 +1,22 @@
 """A connection to a PostgreSQL ledger. It reconnects by itself, but never inside a transaction."""
 
+import asyncio
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Escaping
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 
 from tollbook import clock
 from tollbook.errors import LedgerUnavailable, TollbookError
 from tollbook.store.database import APPEND_ONLY, Database, Row, Statements, migrations
-from tollbook.store.postgres import dialect
+from tollbook.store.postgres import bulk, dialect
 
 NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 # Every writer takes this advisory lock first: a batch shares it, and a command-line transaction has it alone.
@@ -44,6 +47,12 @@ _GUARD = """
 """
 # Rows here are rewritten all day, so they get room on their page and frequent vacuums, however large the table.
 _BUSY_TABLES = ("accounts", "group_totals", "open_turns", "pools", "flags", "outcome_counts")
+_WIDE_TABLES = (
+    "actions",
+    "open_turns",
+    "ended_turns",
+    "turns",
+)  # not worth compressing while they fit a page
 _BUSY = "fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000"
 
 
@@ -76,20 +85,49 @@ class Postgres(Database):
             self._migrate()
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._execute(dialect.query(sql), parameters)[0]
+        try:
+            cursor = self._connected().execute(dialect.query(sql), parameters)
+            return cursor.fetchall() if cursor.rownumber is not None else []
+        except psycopg.Error as error:
+            raise self._translated(error) from None
 
-    def run(self, *statements: bytes) -> list[list[Row]]:
-        """Several statements in one round trip. Returns the rows of each."""
-        return self._execute(b";".join(statements), None)
+    def run(self, *statements: bytes) -> bytes | None:
+        """Several statements in one round trip. Returns the first value of the last one."""
+        try:
+            return self._value_of(self._connected().pgconn.exec_(b";".join(statements)))
+        except psycopg.Error as error:
+            raise self._translated(error) from None
 
-    def for_each(self, sql: str, rows: Any) -> bytes:
-        document, kinds = dialect.as_json(rows)
-        before, after = dialect.for_each(sql, kinds)
-        return before + Escaping(self._connected().pgconn).escape_literal(document) + after
+    async def run_soon(self, *statements: bytes) -> bytes | None:
+        """`run`, on the event loop. A thread would have to wait for the interpreter before it could send.
+
+        If it is cancelled, the connection is dropped. No cancel request is sent: cancelling a COMMIT that
+        waits for a standby would report it as done.
+        """
+        if self._connection is None and not self.in_transaction:
+            self._connection = await asyncio.to_thread(self._connect)
+        line, last = self._connected().pgconn, None
+        loop = asyncio.get_running_loop()
+        try:
+            line.send_query(b";".join(statements))
+            while line.flush():
+                await _ready(line.socket, loop.add_writer, loop.remove_writer)
+            while True:
+                while line.is_busy():
+                    await _ready(line.socket, loop.add_reader, loop.remove_reader)
+                    line.consume_input()
+                if (result := line.get_result()) is None:
+                    return self._value_of(last)
+                last = result
+        except psycopg.Error as error:
+            raise self._translated(error) from None
+        except asyncio.CancelledError:
+            self.close()
+            raise
 
     def write(self, statements: Statements) -> None:
         if statements:
-            self.run(*[self.for_each(sql, rows) for sql, rows in statements])
+            self.run(*[bulk.for_each(sql, rows) for sql, rows in statements])
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -97,10 +135,8 @@ class Postgres(Database):
             if write:
                 settings = WRITER_SETTINGS.format(idle="30s")
                 lock = f"SELECT {settings}, pg_advisory_xact_lock({LEDGER_LOCK})"
-                *_, [(now,)] = self.run(
-                    f"BEGIN ISOLATION LEVEL READ COMMITTED; {lock}; SELECT {NOW}".encode()
-                )
-                clock.follow(now)
+                now = self.run(f"BEGIN ISOLATION LEVEL READ COMMITTED; {lock}; SELECT {NOW}".encode())
+                clock.follow(int(now or 0))
             else:
                 self.run(b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             self.in_transaction = True
@@ -127,7 +163,6 @@ class Postgres(Database):
             self._connection = None
 
     def interrupt(self) -> None:
-        """Not a cancel request: cancelling a COMMIT that waits for a standby would report it as done."""
         if connection := self._connection:
             with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as line:
                 line.shutdown(socket.SHUT_RDWR)
@@ -146,26 +181,31 @@ class Postgres(Database):
         if self._connection is None:
             if self.in_transaction:
                 raise LedgerUnavailable(f"The connection to {self.name} was lost.")
-            try:
-                self._connection = psycopg.connect(
-                    autocommit=True,
-                    prepare_threshold=None,
-                    cursor_factory=psycopg.ClientCursor,
-                    **self._options,
-                )
-            except psycopg.OperationalError as error:
-                raise Unreachable(self._complaint(error)) from None
+            self._connection = self._connect()
         return self._connection
 
-    def _execute(self, sql: Any, parameters: Row | None) -> list[list[Row]]:
+    def _connect(self) -> "psycopg.Connection[Row]":
         try:
-            cursor = self._connected().execute(sql, parameters)
-            return [result.fetchall() if result.rownumber is not None else [] for result in cursor.results()]
-        except _UNUSABLE as error:
+            return psycopg.connect(
+                autocommit=True, prepare_threshold=None, cursor_factory=psycopg.ClientCursor, **self._options
+            )
+        except psycopg.OperationalError as error:
+            raise Unreachable(self._complaint(error)) from None
+
+    def _value_of(self, result: PGresult | None) -> bytes | None:
+        if result is None or self._connected().broken:
+            raise psycopg.OperationalError("the connection was lost")
+        if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
+            raise error_from_result(result)
+        return result.get_value(0, 0) if result.ntuples else None
+
+    def _translated(self, error: psycopg.Error) -> Exception:
+        if isinstance(error, _UNUSABLE):
             self.close()
-            raise LedgerUnavailable(self._complaint(error)) from None
-        except psycopg.errors.InsufficientPrivilege as error:
-            raise TollbookError(f"{self._complaint(error)} Tollbook's role must own its database.") from None
+            return LedgerUnavailable(self._complaint(error))
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return TollbookError(f"{self._complaint(error)} Tollbook's role must own its database.")
+        return error
 
     def _complaint(self, error: psycopg.Error) -> str:
         return f"The ledger at {self.name} cannot be used: {str(error).strip().splitlines()[0].rstrip('.')}."
@@ -190,8 +230,18 @@ class Postgres(Database):
                 "EXECUTE FUNCTION refuse_change()"
                 for table in APPEND_ONLY
             ]
+            scripts += [f"ALTER TABLE {table} SET (toast_tuple_target = 8160)" for table in _WIDE_TABLES]
             scripts += [f"ALTER TABLE {table} SET ({_BUSY})" for table in _BUSY_TABLES]
             self.run(
                 *(f"{script}\n".encode() for script in scripts),
                 b"UPDATE tollbook_format SET version = %d" % self.format,
             )
+
+
+async def _ready(descriptor: int, watch: Callable[..., None], unwatch: Callable[[int], object]) -> None:
+    ready = asyncio.Event()
+    watch(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        unwatch(descriptor)

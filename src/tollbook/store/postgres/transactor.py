@@ -4,7 +4,7 @@ READ COMMITTED is enough, because everything that bounds money is read after its
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import localcontext
 from typing import Any, TypeVar
@@ -17,14 +17,13 @@ from tollbook.core.money import EXACT
 from tollbook.errors import BrokenInvariant, LedgerUnavailable
 from tollbook.ids import PROCESS, new_id
 from tollbook.store import writer
-from tollbook.store.database import Row, Statements
 from tollbook.store.ledger import Ledger
+from tollbook.store.postgres import bulk
 from tollbook.store.postgres.connection import LEDGER_LOCK, NOW, WRITER_SETTINGS, Postgres, Unreachable
 from tollbook.store.postgres.prefetch import Prefetch, lock_of
 from tollbook.store.reader import Reader
 from tollbook.store.tables import STATE_TABLES
 from tollbook.store.transactor import Decide, NotLoaded
-from tollbook.store.worker import Worker
 
 T = TypeVar("T")
 
@@ -38,14 +37,13 @@ _BEGIN = (
     + "".join(f"set_config('{name}', 'off', true), " for name in _PLANNER)
     + f"set_config('lock_timeout', '2s', true), pg_advisory_xact_lock_shared({LEDGER_LOCK})"
 ).encode()
-_HEADER = f"SELECT {NOW}, (SELECT max(seq) FROM snapshots), (SELECT version FROM tollbook_format)".encode()
+_HEADER = f"{NOW}, (SELECT max(seq) FROM snapshots), (SELECT version FROM tollbook_format)".encode()
 
 
 class PostgresTransactor:
     def __init__(self, ledger: Ledger, database: Postgres, on_unclaimed: Callable[[Any], None]) -> None:
         self._ledger = ledger
         self._database = database
-        self._worker = Worker(database)
         self._prefetch = Prefetch()
         self._reader = Reader(self._prefetch.read, ledger.open_catalogue)
         self._on_unclaimed = on_unclaimed
@@ -55,11 +53,20 @@ class PostgresTransactor:
         self._in_doubt: tuple[int, Any] | None = (
             None  # the serial and result of a commit that went unanswered
         )
-        self._deadline = 0.0
         self._terms_version = 0
 
+    @property
+    def in_doubt(self) -> bool:
+        return self._in_doubt is not None
+
     async def run(self, commands: Sequence[Command[Any]], decide: Decide[T]) -> tuple[T, bool]:
-        self._deadline = asyncio.get_running_loop().time() + PATIENCE_S
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                return await self._run(commands, decide)
+        except TimeoutError:
+            raise LedgerUnavailable(f"The ledger at {self._database.name} did not answer in time.") from None
+
+    async def _run(self, commands: Sequence[Command[Any]], decide: Decide[T]) -> tuple[T, bool]:
         if (earlier := self._in_doubt) and await self._was_committed(earlier[0]):
             self._on_unclaimed(earlier[1])  # its callers were told that it failed
         try:
@@ -72,7 +79,7 @@ class PostgresTransactor:
             return await self._transact(commands, decide)
 
     def close(self) -> None:
-        self._worker.close()
+        self._database.close()
 
     async def _was_committed(self, serial: int) -> bool:
         """This takes the writer's own lock, so it waits for the doubted transaction to end either way.
@@ -99,14 +106,17 @@ class PostgresTransactor:
                 self._serial += 1
                 statements.append((STATE_TABLES["flags"].upsert, [(self._writer, str(self._serial))]))
                 self._in_doubt = self._serial, result
-            await self._call(self._commit, statements)
+            await self._database.run_soon(*[bulk.for_each(sql, rows) for sql, rows in statements], b"COMMIT")
         except LedgerUnavailable:
-            self._worker.abandon(self._database.rollback)
+            self._database.close()
             raise
-        except BaseException:
-            self._worker.abandon(self._database.rollback)
-            self._in_doubt = None if marks_itself else self._in_doubt  # the database said no
+        except Exception:  # a command failed, or the database said no: there is no doubt about that
+            self._in_doubt = None if marks_itself else self._in_doubt
+            with suppress(LedgerUnavailable):
+                await self._database.run_soon(b"ROLLBACK")
             raise
+        finally:
+            self._database.in_transaction = False
         if marks_itself:
             self._in_doubt = None
         return result, bool(statements)
@@ -149,35 +159,18 @@ class PostgresTransactor:
         asked = prefetch.take_missing()
         prefetch.locked |= prefetch.to_lock
         prefetch.to_lock = set()
-        [(now, terms_version, found_format)], *results = await self._call(self._load, begin, locks, asked)
+        lock = f"SELECT count(pg_advisory_xact_lock(key)) FROM unnest('{{{locks}}}'::bigint[]) key"
+        found = await self._database.run_soon(
+            begin, lock.encode() if locks else b"", bulk.select_all(_HEADER, asked)
+        )
+        self._database.in_transaction = True
+        (now, terms_version, found_format), results = bulk.read_all(found)
         self._database.check_format(found_format)
         for (sql, parameters), rows in zip(asked.items(), results, strict=True):
             prefetch.store(sql, parameters, rows)
         self._terms_version = terms_version
         clock.follow(now)
         return self._ledger.clock()
-
-    def _load(self, begin: bytes, locks: str, asked: dict[str, list[Row]]) -> list[list[Row]]:
-        database = self._database
-        lock = (
-            f"SELECT count(pg_advisory_xact_lock(key)) FROM unnest('{{{locks}}}'::bigint[]) key"
-            if locks
-            else ""
-        )
-        reads = [database.for_each(sql, parameters) for sql, parameters in asked.items()]
-        results = database.run(begin, lock.encode(), _HEADER, *reads)
-        database.in_transaction = True
-        return results[-len(reads) - 1 :]
-
-    def _commit(self, statements: Statements) -> None:
-        database = self._database
-        database.run(*[database.for_each(sql, rows) for sql, rows in statements], b"COMMIT")
-        database.in_transaction = False
-
-    def _call(self, function: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return self._worker.call(
-            function, *arguments, within_s=self._deadline - asyncio.get_running_loop().time()
-        )
 
 
 def _accounts(command: Command[Any]) -> Sequence[str]:
