@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,6 +17,9 @@ LARGEST_FILE = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_FORMULA_STARTS = tuple("=+-@\t\r\n")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_NEEDS_CARE = re.compile(f"{_NEEDS_QUOTES.pattern}|\0[{re.escape(''.join(_FORMULA_STARTS))}]")
 _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<sep>[., '])\d{3}(?:(?P=sep)\d{3})*)(?:(?!(?P=sep))[.,](?P<fraction>\d+))?"
 )
@@ -25,8 +28,11 @@ _GROUPED = re.compile(
 class Sheet:
     """The rows of a file, by column. `columns` maps each name that a header may use to the column it means."""
 
-    def __init__(self, path: Path, columns: Mapping[str, str], required: str) -> None:
+    def __init__(
+        self, path: Path, columns: Mapping[str, str], required: str, *, ignore_others: bool = False
+    ) -> None:
         self.path = path
+        self._ignore_others = ignore_others
         if path.stat().st_size > LARGEST_FILE:
             raise TollbookError(f"{path} is over {LARGEST_FILE >> 20} MB. Split it.")
         try:
@@ -80,6 +86,8 @@ class Sheet:
         _, line, separator, names = max(candidates, key=lambda candidate: candidate[:2])
         for name in filter(None, names):
             if name not in self._columns.values():
+                if self._ignore_others:
+                    continue
                 raise self.error(-line, f"unknown column {name!r}; remove it, or use one of: {known}")
             if names.count(name) > 1:
                 raise self.error(-line, f"the column {name!r} is there twice")
@@ -100,16 +108,29 @@ class Sheet:
 
 def write_csv(out: TextIO, rows: Iterable[Mapping[str, Any]], *, header: bool = True) -> None:
     """The first row's keys are the header. What is nested is written as JSON."""
-    writer = csv.writer(out, lineterminator="\n")
     for number, row in enumerate(rows):
-        if header and not number:
-            writer.writerow(map(_cell, row))
-        writer.writerow(map(_cell, row.values()))
+        for cells in (row, row.values()) if header and not number else (row.values(),):
+            out.write(",".join(map(_cell, cells)) + "\n")
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict | list | bool):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+def csv_of(columns: Iterable[Sequence[str | int | None]]) -> str:
+    """The same CSV, for many rows at once: most columns need no care, or have few values."""
+    return "\n".join(map(",".join, zip(*map(_cells, columns), strict=True))) + "\n"
+
+
+def _cells(column: Sequence[Any]) -> Sequence[str]:
+    distinct = set(column)
+    kinds = set(map(type, distinct))
+    if kinds == {str} and not _NEEDS_CARE.search("\0" + "\0".join(distinct)):
+        return column
+    written = dict(zip(distinct, map(str if kinds == {int} else _cell, distinct), strict=True))
+    return list(map(written.__getitem__, column))
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    cell = msgspec.json.encode(value).decode() if isinstance(value, dict | list | bool) else str(value)
+    if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell):
+        cell = f"'{cell}"
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

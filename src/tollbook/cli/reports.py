@@ -1,10 +1,11 @@
-"""`report` and `export`."""
+"""`report`, and the other commands that read the ledger."""
 
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+from tollbook.cli import accounting, export, finance
 from tollbook.cli.common import (
     HomeOption,
     JsonOption,
@@ -14,15 +15,14 @@ from tollbook.cli.common import (
     print_json,
     print_table,
 )
+from tollbook.cli.periods import AccountOption, MonthOption, SinceOption, UntilOption
+
+__all__ = ["AccountOption", "SinceOption", "UntilOption", "app"]
 
 app = new_app()
-
-AccountOption = Annotated[str | None, typer.Option(help="Only this account.")]
-SinceOption = Annotated[str | None, typer.Option(metavar="DATE", help="From this date or timestamp.")]
-UntilOption = Annotated[
-    str | None, typer.Option(metavar="DATE", help="Through this date, or up to this timestamp.")
-]
-MonthOption = Annotated[str | None, typer.Option(help="One month: 2027-01, this or last.")]
+app.add_typer(export.app)
+app.add_typer(finance.app)
+app.add_typer(accounting.app)
 
 
 @app.command()
@@ -30,7 +30,8 @@ def report(
     by: Annotated[
         str,
         typer.Option(
-            help="Any of day, week, month, model, upstream, lane, account, group, plan, class, session, tag:NAME."
+            help="Any of day, week, month, model, upstream, lane, account, group, plan, class, session, "
+            "tool, tag:NAME."
         ),
     ] = "day",
     since: SinceOption = None,
@@ -47,7 +48,7 @@ def report(
     from tollbook.sheets import write_csv
 
     session = open_session(home, tenant)
-    session.catch_up()
+    session.prepare_reports()
     names = [name.strip() for name in by.split(",") if name.strip()] or ["day"]
     dimensions = list(dict.fromkeys(name if name.startswith("tag:") else name.lower() for name in names))
     found = spend_report(
@@ -81,42 +82,8 @@ def report(
 
 
 def _shown(row: dict[str, Any], column: str) -> Any:
-    """An estimate or a bound must not pass for a measurement."""
+    from tollbook.reports.spend import qualified
+
     if column not in ("cost", "margin"):
         return row[column]
-    if row[column] is None:
-        return "unknown"
-    bound = "at least " if column == "cost" else "at most "
-    return {"known": "", "estimated": "about ", "unknown": bound}[row["cost_provenance"]] + row[column]
-
-
-@app.command()
-def export(
-    what: Annotated[Literal["turns", "spans", "movements"], typer.Argument(metavar="turns|spans|movements")],
-    form: Annotated[Literal["jsonl", "csv"], typer.Option("--format")] = "jsonl",
-    since: SinceOption = None,
-    until: UntilOption = None,
-    month: MonthOption = None,
-    account: AccountOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, which is the default.")] = False,
-    home: HomeOption = None,
-    tenant: TenantOption = None,
-) -> None:
-    """Write the ledger's rows to standard output."""
-    import msgspec
-
-    from tollbook.reports import export
-    from tollbook.sheets import write_csv
-
-    session = open_session(home, tenant)
-    session.catch_up()
-    read = {"turns": export.turns, "spans": export.spans, "movements": export.movements}[what]
-    rows = read(
-        session.ledger.database, session.selection(account, since, until, month), session.terms.currency
-    )
-    with open(sys.stdout.fileno(), "w", 2**16, "utf-8", newline="", closefd=False) as out:
-        if form == "csv" and not as_json:
-            write_csv(out, map(msgspec.json.decode, rows))
-        else:
-            for row in rows:
-                out.buffer.write(row + b"\n")
+    return qualified(row[column], row["cost_provenance"], "at least" if column == "cost" else "at most")

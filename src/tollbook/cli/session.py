@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from tollbook.config.values import parse_date
+from tollbook.config.values import parse_date, parse_duration
 from tollbook.core.account import account_id
 from tollbook.core.instants import NEVER, instant, local
 from tollbook.core.money import parse_amount
@@ -18,6 +18,8 @@ from tollbook.home import Home
 from tollbook.reports.selection import Selection
 
 T = TypeVar("T")
+
+_LAST_DAY = date(9998, 12, 31)  # people write 9999-12-31 for "no end", and the calendar stops there
 
 
 class Session:
@@ -36,13 +38,21 @@ class Session:
                 for account in due:
                     Attend(account).decide(books, now)
 
+    def prepare_reports(self) -> None:
+        """Catch up, and roll up whatever no server has."""
+        from tollbook.reports.roll_ups import roll_up
+
+        self.catch_up()
+        roll_up(self.ledger.database, self.terms.timezone)
+
     def instant(self, option: str, written: str, *, whole_day: bool = False) -> int:
         """A timestamp, or the start of a date. With `whole_day`, a date means its end."""
         zone = self.terms.timezone
         if ":" not in written:
-            return midnight(day(option, written) + timedelta(days=whole_day), zone)
+            return midnight(min(day(option, written), _LAST_DAY) + timedelta(days=whole_day), zone)
         moment = _parsed(option, datetime.fromisoformat, written)
-        return instant(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
+        at = instant(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
+        return max(0, min(at, midnight(_LAST_DAY, zone)))
 
     def selection(
         self, account: str | None, since: str | None, until: str | None, month: str | None
@@ -78,6 +88,10 @@ def amount(option: str, written: str) -> Decimal:
 
 def day(option: str, written: str) -> date:
     return _parsed(option, parse_date, written)
+
+
+def duration(option: str, written: str) -> int:
+    return _parsed(option, parse_duration, written)
 
 
 def _parsed(option: str, parse: Callable[[str], T], written: str) -> T:

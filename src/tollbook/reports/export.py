@@ -2,25 +2,89 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
+from msgspec import Raw, Struct, field
 
-from tollbook.core.instants import timestamp
+from tollbook.core.instants import MINUTE, NEVER, timestamp
 from tollbook.core.money import micros
 from tollbook.reports.selection import Selection
-from tollbook.store.database import Database
+from tollbook.reports.sources import IS_REPLACED, TOKENS
+from tollbook.store.database import Database, Row
 
 _encode = msgspec.json.Encoder().encode
 
 _SLICE = 2000
-_SPAN_COLUMNS = (
-    *("span_id", "turn_id", "corrects_span_id", "tenant", "account", "class", "session", "upstream", "model"),
-    *("lane", "status", "response_id", "provenance", "cost"),
-)
-_BUCKETS = ("input", "cache_read", "cache_write", "output", "reasoning")
-_MOVEMENT_COLUMNS = (
-    *("seq", "transaction_id", "tenant", "account", "kind", "amount", "balance", "revenue", "turn_id", "ref"),
+
+
+class ExportedTokens(Struct, gc=False):
+    input: int | None
+    cache_read: int | None
+    cache_write: int | None
+    output: int | None
+    reasoning: int | None
+    tool_io: int | None = None
+
+
+class ExportedSpan(Struct, gc=False):
+    span_id: str
+    turn_id: str | None
+    corrects_span_id: str | None
+    tenant: str
+    account: str
+    group: str | None
+    plan: str | None
+    turn_class: str = field(name="class")
+    session: str | None
+    kind: str
+    name: str | None
+    upstream: str | None
+    model: str | None
+    lane: str | None
+    status: str
+    response_id: str | None
+    provenance: str
+    cost: str | None
+    cost_micro_usd: int | None
+    currency: str
+    replaced: bool  # by a later span, so it is left out of totals
+    started_at: str
+    ended_at: str
+    tokens: ExportedTokens
+    tags: Raw
+
+
+class ExportedMovement(Struct, gc=False):
+    seq: int
+    transaction_id: str
+    tenant: str
+    account: str
+    kind: str
+    amount: str
+    balance: str
+    revenue: str
+    turn_id: str | None
+    ref: str | None
+    at: str
+    currency: str
+
+
+_SPAN_TEXT = (
+    *(
+        "span_id",
+        "turn_id",
+        "corrects_span_id",
+        "tenant",
+        "account",
+        "group_name",
+        "plan",
+        "class",
+        "session",
+    ),
+    *("kind", "name", "upstream", "model", "lane", "status", "response_id", "provenance", "cost"),
 )
 
 
@@ -30,29 +94,70 @@ def turns(database: Database, selection: Selection, currency: str) -> Iterator[b
 
 
 def spans(database: Database, selection: Selection, currency: str) -> Iterator[bytes]:
-    for started_at, ended_at, *values in select(
-        database, "spans", selection, "at", "ended_at", *_SPAN_COLUMNS, *_BUCKETS
-    ):
-        span = dict(zip(_SPAN_COLUMNS, values, strict=False))
-        span["cost_micro_usd"] = micros(Decimal(span["cost"])) if span["cost"] and currency == "USD" else None
-        span["currency"] = currency
-        span["started_at"], span["ended_at"] = timestamp(started_at), timestamp(ended_at)
-        span["tokens"] = dict(zip(_BUCKETS, values[len(_SPAN_COLUMNS) :], strict=True), tool_io=None)
-        yield _encode(span)
+    return map(_encode, exported_spans(database, selection, currency))
 
 
 def movements(database: Database, selection: Selection, currency: str) -> Iterator[bytes]:
-    for at, *values in select(database, "movements", selection, "at", *_MOVEMENT_COLUMNS):
-        yield _encode(dict(zip(_MOVEMENT_COLUMNS, values, strict=True), currency=currency, at=timestamp(at)))
+    return map(_encode, exported_movements(database, selection, currency))
+
+
+def exported_spans(database: Database, selection: Selection, currency: str) -> Iterator[ExportedSpan]:
+    plain = len(_SPAN_TEXT)
+    more = (IS_REPLACED, "at", "ended_at", "coalesce(tags, '{}')")
+    for row in select(database, "spans", selection, *_SPAN_TEXT, *more, *TOKENS):
+        cost, replaced, started_at, ended_at, tags = row[plain - 1 : plain + len(more)]
+        cost_micro_usd = micros(Decimal(cost)) if cost and currency == "USD" else None
+        values: Row = (
+            *row[:plain],
+            *(cost_micro_usd, currency, bool(replaced), _timestamp(started_at), _timestamp(ended_at)),
+            *(ExportedTokens(*row[plain + len(more) :]), Raw(tags)),
+        )
+        yield ExportedSpan(*values)
+
+
+def exported_movements(database: Database, selection: Selection, currency: str) -> Iterator[ExportedMovement]:
+    for row in select(database, "movements", selection, *ExportedMovement.__struct_fields__[:-1]):
+        values: Row = (*row[:-1], _timestamp(row[-1]), currency)
+        yield ExportedMovement(*values)
 
 
 def select(database: Database, table: str, selection: Selection, *columns: str) -> Iterator[Any]:
     """In slices, so that memory stays flat however long the ledger is."""
-    where, parameters = selection.where()
-    sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq >= ? AND seq < ? AND {where} ORDER BY seq"
     with database.reading_in_slices():
+        yield from chain.from_iterable(
+            slices(database, table, selection, columns, extent(database, table, selection))
+        )
+
+
+def extent(database: Database, table: str, selection: Selection) -> range:
+    """The `seq` numbers among which the selected rows now are."""
+    if selection.since or selection.until != NEVER:
+        sql = (
+            f"SELECT min(seq + 0), max(seq + 0) FROM {table} WHERE at >= ? AND at < ?"  # by the index on `at`
+        )
+        [(first, last)] = database.rows(sql, selection.since, selection.until)
+    else:
         [(first, last)] = database.rows(
             f"SELECT (SELECT min(seq) FROM {table}), (SELECT max(seq) FROM {table})"
         )
-        for start in range(first or 1, (last or 0) + 1, _SLICE):
-            yield from database.rows(sql, start, min(start + _SLICE, last + 1), *parameters)
+    return range(first or 1, (last or 0) + 1)
+
+
+def slices(
+    database: Database, table: str, selection: Selection, columns: tuple[str, ...], within: range
+) -> Iterator[list[Row]]:
+    where, parameters = selection.where("at + 0")
+    sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq >= ? AND seq < ? AND {where} ORDER BY seq"
+    for start in within[::_SLICE]:
+        yield database.rows(sql, start, min(start + _SLICE, within.stop), *parameters)
+
+
+def _timestamp(at: int) -> str:
+    """Rows come nearly in order of time, so a minute is spelt out once."""
+    digits = str(100_000 + at % MINUTE)
+    return f"{_minute(at // MINUTE)}{digits[1:3]}.{digits[3:]}Z"
+
+
+@lru_cache(maxsize=1024)
+def _minute(minute: int) -> str:
+    return timestamp(minute * MINUTE).removesuffix("00.000Z")

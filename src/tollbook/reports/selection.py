@@ -2,25 +2,30 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tollbook.core.instants import NEVER
 from tollbook.core.terms import DEFAULT
 
 
 class Selection(Struct, frozen=True):
-    tenant: str = DEFAULT
+    tenant: str | None = DEFAULT  # `None` for all of them
     account: str | None = None
     since: int = 0
     until: int = NEVER  # exclusive
 
-    def where(self) -> tuple[str, list[Any]]:
-        """A condition that fits turns, spans and movements alike."""
-        conditions: dict[str, Any] = {"tenant = ?": self.tenant}
+    def between(self, since: int, until: int) -> "Selection":
+        return structs.replace(self, since=since, until=until)
+
+    def where(self, time: str = "at") -> tuple[str, list[Any]]:
+        """A condition that fits every table of history."""
+        conditions: dict[str, Any] = {}
+        if self.tenant is not None:
+            conditions["tenant = ?"] = self.tenant
         if self.account is not None:
             conditions["account = ?"] = self.account
         if self.since:
-            conditions["at >= ?"] = self.since
+            conditions[f"{time} >= ?"] = self.since
         if self.until != NEVER:
-            conditions["at < ?"] = self.until
-        return " AND ".join(conditions), list(conditions.values())
+            conditions[f"{time} < ?"] = self.until
+        return " AND ".join(conditions) or "TRUE", list(conditions.values())

@@ -11,7 +11,10 @@ from tollbook.errors import LedgerUnavailable
 Row = tuple[Any, ...]
 Statements = Sequence[tuple[str, Sequence[Row]]]  # each statement, with the rows to run it for
 
-APPEND_ONLY = ("snapshots", "catalogues", "turns", "spans", "movements", "rate_reductions", "unattributable")
+APPEND_ONLY = (
+    *("snapshots", "catalogues", "turns", "spans", "movements", "revenues"),
+    *("rate_reductions", "unattributable"),
+)
 
 
 def migrations() -> list[str]:

@@ -1,5 +1,7 @@
 """The one write path: everything that a batch decided becomes rows, a statement for each table."""
 
+from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -7,8 +9,8 @@ import msgspec
 from tollbook.core.books import Books, Table
 from tollbook.core.cost import summed
 from tollbook.core.entries import Movement, Span
-from tollbook.core.money import text
-from tollbook.core.record import Entry
+from tollbook.core.money import EXACT, text
+from tollbook.core.record import Entry, Record
 from tollbook.core.turn import Route, Turn
 from tollbook.ids import PROCESS
 from tollbook.store.database import Row
@@ -29,7 +31,9 @@ _FILED_UNDER = (
     "lane",
 )
 _TURN = insert(
-    "turns", "turn_id", "record_type", "at", *_FILED_UNDER, "charged", "uncollected", "revenue", "record"
+    "turns",
+    *("turn_id", "record_type", "at", *_FILED_UNDER, "charged", "uncollected", "revenue", "record"),
+    *("belongs_to", "gate_mode", "outcome", "terms_version", "cost", "estimated_cost", "partial_cost"),
 )
 _SPAN = insert(
     "spans",
@@ -104,6 +108,7 @@ def _filed_under(turn: Turn, route: Route | None) -> Row:
 
 def _turn_row(entry: Entry) -> Row:
     record = entry.record
+    measured = record.cost_completeness == "complete"
     return (
         record.turn_id,
         record.record_type,
@@ -113,7 +118,19 @@ def _turn_row(entry: Entry) -> Row:
         record.uncollected,
         text(entry.revenue),
         _encode(record).decode(),
+        record.corrects_turn_id or record.parent_turn_id,
+        record.gate_mode,
+        record.outcome,
+        record.terms_version,
+        record.cost_total,
+        None if measured else _cost_that_is("estimated", record),
+        None if measured else _cost_that_is("unknown", record),
     )
+
+
+def _cost_that_is(provenance: str, record: Record) -> str | None:
+    values = [part.value or 0 for part in record.cost_components.values() if part.provenance == provenance]
+    return text(reduce(EXACT.add, map(Decimal, values))) if values else None
 
 
 def _span_row(span: Span) -> Row:

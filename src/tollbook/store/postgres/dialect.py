@@ -14,7 +14,8 @@ _SCHEMA = (
     (" TEXT", ' TEXT COLLATE "C"'),  # byte order, as in SQLite, and unmoved by an upgrade of the C library
 )
 _FUNCTIONS = (
-    (re.compile(r"decimal_sum\((\w+)\)"), r"sum(\1::numeric)::text"),
+    (re.compile(r"decimal_sum\(([^()]+)\)"), r"sum((\1)::numeric)::text"),
+    (re.compile(r"decimal_add\(([\w.]+), ([\w.]+)\)"), r"(\1::numeric + \2::numeric)::text"),
     (re.compile(r"json_each\((\w+)\)"), r"json_each_text(\1::json)"),
 )
 _VALUES = re.compile(r"VALUES \(([?, ]+)\)")
@@ -33,9 +34,13 @@ def schema(script: str) -> str:
 
 @lru_cache(maxsize=256)
 def query(sql: str) -> str:
+    return _with_functions(sql).replace("%", "%%").replace("?", "%s")
+
+
+def _with_functions(sql: str) -> str:
     for pattern, replacement in _FUNCTIONS:
         sql = pattern.sub(replacement, sql)
-    return sql.replace("%", "%%").replace("?", "%s")
+    return sql
 
 
 def as_json(rows: Sequence[Row]) -> tuple[bytes, Kinds]:
@@ -65,6 +70,6 @@ def for_each(sql: str, kinds: Kinds) -> tuple[bytes, bytes]:
     elif sql.startswith("DELETE"):
         sql = sql.replace(" WHERE ", f" USING {each} WHERE ", 1)
     else:
-        sql = _VALUES.sub(lambda found: f"SELECT {found[1]} FROM {each}", sql)
+        sql = _VALUES.sub(lambda found: f"SELECT {found[1]} FROM {each}", _with_functions(sql))
     before, _, after = re.sub(r"\?", lambda _: next(columns), sql).encode().partition(b"\0")
     return before, after

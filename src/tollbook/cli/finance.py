@@ -1,0 +1,217 @@
+"""`statement`, `revenue …` and `reconcile`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tollbook.cli.common import (
+    AccountArgument,
+    HomeOption,
+    JsonOption,
+    TenantOption,
+    chosen,
+    new_app,
+    open_session,
+    print_json,
+    print_table,
+    printable,
+)
+from tollbook.cli.periods import AccountOption, MonthOption, SinceOption, UntilOption
+from tollbook.errors import TollbookError, choose_from
+
+if TYPE_CHECKING:
+    from tollbook.cli.session import Session
+    from tollbook.reports.selection import Selection
+    from tollbook.reports.statement import Statement
+
+app = new_app()
+revenue = new_app("Record income that buys no credit, such as a subscription fee.")
+app.add_typer(revenue, name="revenue")
+
+RefOption = Annotated[
+    str, typer.Option(help="Your own id for it, such as an invoice's. The same ref counts once.")
+]
+DateOption = Annotated[str | None, typer.Option("--date", metavar="DATE", help="When it counts, if not now.")]
+
+
+@app.command()
+def statement(
+    account: AccountArgument,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    month: MonthOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Show one payer's period, by default this month: its balance, what moved it, and its charges."""
+    from tollbook.core.manage import ShowAccount
+    from tollbook.reports.statement import statement
+
+    session = open_session(home, tenant)
+    selection = session.selection(account, since, until, month if month or since or until else "this")
+    session.ledger.run(ShowAccount(session.account(account)))  # which writes any expiry that is due
+    session.prepare_reports()
+    found = statement(session.ledger.database, session.terms, selection)
+    (print_json if as_json else _print_statement)(found)
+
+
+def _print_statement(found: "Statement") -> None:
+    print(f"Statement for {printable(found.account)}, in {found.currency}")
+    print(f"From {found.since or 'the beginning'} up to {found.until or 'now'}\n")
+    moved = [(kind, amount) for kind, amount in found.movements.items() if kind != "release"]
+    print_table(
+        ("", ""),
+        [("opening balance", found.opening_balance), *moved, ("closing balance", found.closing_balance)],
+        1,
+    )
+    if found.lines:
+        print()
+        lines = [(line.day, line.turn_class, line.turns, line.charged) for line in found.lines]
+        header = (f"day ({found.timezone})", "class", "turns", "charged")
+        print_table(header, [*lines, ("total", "", found.turns, found.charged)], 2)
+    if found.items:
+        print()
+        items = [(item.at, item.kind, item.ref or item.turn_id, item.amount) for item in found.items]
+        print_table(("at", "kind", "ref or turn", "amount"), items, 3)
+
+
+@revenue.command()
+def add(
+    account: AccountArgument,
+    income: Annotated[str, typer.Argument(metavar="AMOUNT", show_default=False)],
+    ref: RefOption,
+    date: DateOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Add revenue from an account. For money that buys credit, use `credit add --paid`."""
+    from tollbook.cli.session import amount
+    from tollbook.store.revenue import add_revenue
+
+    session = open_session(home, tenant)
+    at = session.instant("--date", date) if date else None
+    if not add_revenue(session.ledger, session.account(account), amount("AMOUNT", income), ref, at):
+        print("That ref was added before, so nothing changed.", file=sys.stderr)
+    _print_revenue(session, session.selection(account, None, None, None), as_json, ref)
+
+
+@revenue.command()
+def reverse(
+    account: AccountArgument,
+    ref: RefOption,
+    date: DateOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Take back revenue that was refunded or entered wrongly, with a negative entry."""
+    from tollbook.store.revenue import reverse_revenue
+
+    session = open_session(home, tenant)
+    at = session.instant("--date", date) if date else None
+    if not reverse_revenue(session.ledger, session.account(account), ref, at):
+        print("That ref was reversed before, so nothing changed.", file=sys.stderr)
+    _print_revenue(session, session.selection(account, None, None, None), as_json, ref)
+
+
+@revenue.command("list")
+def list_revenue(
+    since: SinceOption = None,
+    until: UntilOption = None,
+    month: MonthOption = None,
+    account: AccountOption = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """List the revenue that was added here. `report` adds to it the paid credit that was used up."""
+    session = open_session(home, tenant)
+    _print_revenue(session, session.selection(account, since, until, month), as_json)
+
+
+def _print_revenue(
+    session: "Session", selection: "Selection", as_json: bool, only: str | None = None
+) -> None:
+    from tollbook.core.instants import timestamp
+    from tollbook.reports.export import select
+
+    names = ("at", "account", "ref", "amount", "currency")
+    rows = [
+        (timestamp(at), account, ref, amount, session.terms.currency)
+        for at, account, ref, amount in select(session.ledger.database, "revenues", selection, *names[:-1])
+        if only in (None, ref)
+    ]
+    if as_json:
+        print_json([dict(zip(names, row, strict=True)) for row in rows])
+    else:
+        print_table(names, rows, 3)
+
+
+@app.command()
+def reconcile(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.csv", help="With the columns date, model and amount.")
+    ],
+    upstream: Annotated[str, typer.Option(help="Whose invoice it is.")],
+    timezone: Annotated[str, typer.Option(help="That of the invoice's days.")] = "UTC",
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="The order of dates like 01/02/2027.")
+    ] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(metavar="AMOUNT", help="For each line. By default, the invoice's own rounding."),
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless every row agrees.")] = False,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant's calls, and not everyone's.")] = None,
+) -> None:
+    """Compare a provider's invoice with the ledger's costs, by day and model."""
+    from zoneinfo import available_timezones
+
+    from tollbook.cli.session import amount
+    from tollbook.reports.invoice import read_invoice
+    from tollbook.reports.reconcile import reconcile, upstreams
+    from tollbook.reports.spend import qualified
+
+    session = open_session(home, tenant)
+    if timezone != "UTC" and timezone not in available_timezones():
+        raise TollbookError(
+            f"--timezone: {timezone!r} is not a time zone; write it like America/Los_Angeles."
+        )
+    invoice = read_invoice(file, session.terms.currency, dates)
+    session.prepare_reports()
+    if upstream not in session.terms.vendors:  # it may have been removed since
+        choose_from(
+            "upstream", upstream, {*session.terms.vendors, *upstreams(session.ledger.database, session.terms)}
+        )
+    found = reconcile(
+        session.ledger.database,
+        invoice,
+        upstream,
+        currency=session.terms.currency,
+        zone=timezone,
+        tenant=tenant or chosen.tenant,
+        tolerance=amount("--tolerance", tolerance) if tolerance else None,
+    )
+    if as_json:
+        print_json(found)
+    else:
+        rows = [
+            (
+                *(row.date or "total", row.model if row.date else "", row.status, row.calls),
+                *(qualified(row.ledger, row.cost_provenance), row.invoice),
+                qualified(row.difference, row.cost_provenance, "at most"),
+            )
+            for row in (*found.rows, found.total)
+        ]
+        print_table(("date", "model", "status", "calls", "ledger", "invoice", "difference"), rows, 3)
+        differing = sum(row.status != "agrees" for row in found.rows)
+        print(f"\nRows that differ: {differing} of {len(found.rows)}.")
+        print(f"Amounts are in {found.currency}; days are those of {timezone}.")
+    if check and not found.agrees:
+        raise typer.Exit(1)

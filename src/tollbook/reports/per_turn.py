@@ -1,0 +1,214 @@
+"""The cost of a turn, with everything that Turn Accounting 10 requires beside it."""
+
+from collections import Counter
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
+from msgspec import Struct, field
+
+from tollbook.core.admit import IDEMPOTENCY_WINDOW
+from tollbook.core.instants import HOUR, MINUTE, NEVER, SECOND, timestamp
+from tollbook.core.money import EXACT, text
+from tollbook.core.record import RECORD_VERSION
+from tollbook.core.snapshot import Snapshot
+from tollbook.reports.samples import Sample, Stratum, samples
+from tollbook.reports.selection import Selection
+from tollbook.reports.sources import REPLACED, SPANS
+from tollbook.reports.sums import sums, total
+from tollbook.store.database import Database
+from tollbook.store.ledger import Ledger
+
+OUTCOMES = ("emitted", "refused", "failed", "interrupted")
+PERCENTILES = (50, 90, 95, 99)
+MUST_EXCEED = 10  # observations above a percentile, for it to be published (10.1)
+
+
+class Percentile(Struct):
+    value: str | None  # null when it is withheld, or when nothing of it is known
+    sample_size: int
+    exceeded_by: int
+    withheld: bool
+
+
+class Figure(Struct):
+    gate_mode: str
+    turn_class: str | None = field(name="class")  # null for all classes together
+    sample_size: int
+    outcomes: dict[str, int]  # all of the period's, whether they are in the sample or not
+    cost_provenance: str  # with `unknown`, every amount is a lower bound
+    total: str | None
+    mean: str | None
+    percentiles: dict[str, Percentile]
+    maximum: str | None
+    provenance_mix: dict[str, str | None]  # shares of `total`
+    turns_with_unknown_cost: int
+
+
+class Envelope(Struct, frozen=True):
+    name: str
+    class_basis: str
+    max_context: int
+    max_iterations: int
+    max_output: int
+    max_runtime_s: int
+    max_cost: str | None
+    on_breach: str
+
+
+class Coverage(Struct):
+    records: int
+    outcomes_counted: int
+    ratio: str | None
+
+
+class Orphans(Struct):
+    spans: int
+    of_spans: int
+    share_of_records: str | None
+    share_of_cost: str | None  # of the cost that is known
+
+
+class CostPerTurn(Struct):
+    specification: str
+    currency: str
+    rate_sources: list[str]
+    since: str | None
+    until: str | None
+    workload: str
+    denominator: list[str]
+    figures: list[Figure]
+    classes: list[Envelope]  # a class that changed in the period is listed as it was each time
+    coverage: Coverage
+    orphans: Orphans
+    idempotency_window_h: int = IDEMPOTENCY_WINDOW // HOUR
+    retention: str = "indefinite"
+
+
+def cost_per_turn(
+    ledger: Ledger,
+    selection: Selection,
+    *,
+    turn_class: str | None = None,
+    emitted_only: bool = False,
+    workload: str | None = None,
+) -> CostPerTurn:
+    database = ledger.database
+    strata = {
+        key: each
+        for key, each in samples(database, selection).items()
+        if turn_class in (None, key.turn_class)
+    }
+    counted = OUTCOMES[:1] if emitted_only else OUTCOMES
+    figures = []
+    for mode in sorted({key.gate_mode for key in strata}):
+        gated = {key: sample for key, sample in strata.items() if key.gate_mode == mode}
+        names = sorted({key.turn_class for key in gated})
+        for name in [None, *names] if len(names) > 1 else names:
+            chosen = {key: sample for key, sample in gated.items() if name in (None, key.turn_class)}
+            figures.append(_figure(mode, name, chosen, counted))
+    pinned = sorted({(key.turn_class, key.terms_version) for key in strata})
+    with ledger.preview() as (books, _):
+        terms, snapshot = books.snapshot.terms, books.source.snapshot
+        rates = [rate for _, version in pinned for rate in snapshot(version).terms.fx.items()]
+        by_model = sums(database, terms.timezone, selection, (SPANS, REPLACED), ["model"])
+        first, last = _ends(database, selection)
+    spans = total(by_model)
+    return CostPerTurn(
+        specification=f"Turn Accounting {RECORD_VERSION}",
+        currency=terms.currency,
+        rate_sources=sorted({f"{currency}: {fx.source}" for currency, fx in rates}),
+        since=timestamp(first) if first else None,
+        until=timestamp(last) if last else None,
+        workload=workload or _workload(selection, turn_class, [model for (model,) in by_model if model]),
+        denominator=list(counted),
+        figures=figures,
+        classes=list(dict.fromkeys(_envelope(name, snapshot(version)) for name, version in pinned)),
+        coverage=_coverage(database, selection),
+        orphans=Orphans(
+            int(spans["orphans"]),
+            int(spans["spans"]),
+            _ratio(spans["orphans"], spans["spans"]),
+            _ratio(spans["orphan_cost"], spans["cost"]),
+        ),
+    )
+
+
+def _figure(mode: str, name: str | None, strata: dict[Stratum, Sample], counted: tuple[str, ...]) -> Figure:
+    outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
+    for key, each in strata.items():
+        outcomes[key.outcome] += len(each.costs)
+    sample = Sample(each for key, each in strata.items() if key.outcome in counted)
+    size, unknown = len(sample.costs), sample.turns_with_unknown
+
+    def shown(amount: Decimal) -> str | None:
+        return text(amount) if size and (amount or not unknown) else None
+
+    ranks = [-(-size * percent // 100) for percent in (*PERCENTILES, 100)]  # the nearest rank, rounded up
+    *ranked, (maximum, _) = sample.costs.at_ranks(ranks) if size else [(sample.total, 0)] * len(ranks)
+    with localcontext(EXACT):
+        known = sample.total - sample.estimated - sample.partial
+    return Figure(
+        gate_mode=mode,
+        turn_class=name,
+        sample_size=size,
+        outcomes=dict(outcomes),
+        cost_provenance="unknown" if unknown else "estimated" if sample.estimated else "known",
+        total=shown(sample.total),
+        mean=shown(sample.total) and _ratio(sample.total, size, places=12),
+        percentiles={
+            f"p{percent}": Percentile(
+                shown(amount) if above >= MUST_EXCEED else None, size, above, above < MUST_EXCEED
+            )
+            for percent, (amount, above) in zip(PERCENTILES, ranked, strict=True)
+        },
+        maximum=shown(maximum),
+        provenance_mix={
+            "known": _ratio(known, sample.total),
+            "estimated": _ratio(sample.estimated, sample.total),
+            "unknown": shown(sample.partial) and _ratio(sample.partial, sample.total),
+        },
+        turns_with_unknown_cost=unknown,
+    )
+
+
+def _ratio(part: Decimal | int, whole: Decimal | int, places: int = 6) -> str | None:
+    """Half to even, except that nothing is rounded to none or to all: one lost record must show."""
+    if not whole:
+        return None
+    exact, scale = Fraction(part) / Fraction(whole), 10**places
+    rounded = min(max(round(exact * scale), 1), scale - 1) if 0 < exact < 1 else round(exact * scale)
+    return text(EXACT.scaleb(rounded, -places))
+
+
+def _envelope(name: str, snapshot: Snapshot) -> Envelope:
+    rules = snapshot.turn_class(name)
+    limits = rules.max_context, rules.max_iterations, rules.max_output, rules.max_runtime_ms // SECOND
+    max_cost = None if rules.max_cost is None else text(rules.max_cost)
+    return Envelope(name, rules.basis, *limits, max_cost, rules.on_breach)
+
+
+def _coverage(database: Database, selection: Selection) -> Coverage:
+    """Outcomes are counted by the minute and the tenant, so both sides are taken that way."""
+    until = NEVER if selection.until == NEVER else -(-selection.until // MINUTE) * MINUTE
+    minutes = Selection(selection.tenant, None, selection.since // MINUTE * MINUTE, until)
+    (recorded, parameters), (counted, _) = minutes.where(), minutes.where("minute")
+    [(records, outcomes)] = database.rows(
+        f"SELECT (SELECT count(*) FROM turns WHERE {recorded} AND record_type = 'turn'), "
+        f"(SELECT coalesce(sum(turns), 0) FROM outcome_counts WHERE {counted})",
+        *parameters * 2,
+    )
+    return Coverage(records, int(outcomes), _ratio(records, outcomes))
+
+
+def _ends(database: Database, selection: Selection) -> tuple[int | None, int | None]:
+    """The window as it was asked for. Where that is open, it is that of the records."""
+    where, parameters = selection.where()
+    sql = f"(SELECT at FROM turns WHERE {where} ORDER BY at {{}} LIMIT 1)"
+    [(first, last)] = database.rows(f"SELECT {sql.format('ASC')}, {sql.format('DESC')} + 1", *parameters * 2)
+    return selection.since or first, last if selection.until == NEVER else selection.until
+
+
+def _workload(selection: Selection, turn_class: str | None, models: list[str]) -> str:
+    whose = "one payer" if selection.account else "all payers"
+    kind = f"Turns of the class {turn_class}" if turn_class else "All turns"
+    return f"{kind}, for {whose}." + (f" Models called in the window: {', '.join(models)}." if models else "")

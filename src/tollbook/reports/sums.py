@@ -1,0 +1,96 @@
+"""Sums over any period: whole days from a roll-up where one fits, and everything else from the rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, timedelta
+from decimal import Decimal, localcontext
+from typing import Any
+
+from tollbook.core.instants import NEVER
+from tollbook.core.money import EXACT
+from tollbook.reports.days import day_date, day_of, day_sql, day_start
+from tollbook.reports.roll_ups import ROLL_UPS, read_marks
+from tollbook.reports.selection import Selection
+from tollbook.reports.sources import Source
+from tollbook.store.database import Database
+
+PERIODS: dict[str, Callable[[date], str]] = {
+    "day": date.isoformat,
+    "week": lambda day: (day - timedelta(days=day.weekday())).isoformat(),
+    "month": lambda day: day.isoformat()[:7],
+}
+
+Key = tuple[str | None, ...]
+Totals = defaultdict[str, Decimal]  # by measure
+_Read = tuple[Source, str, str, list[Any]]  # a source, its day, a condition and that condition's parameters
+
+
+def new_totals() -> Totals:
+    return defaultdict(Decimal)
+
+
+def sums(
+    database: Database, zone: str, selection: Selection, sources: Sequence[Source], by: Sequence[str] = ()
+) -> dict[Key, Totals]:
+    """In order of their keys, and without the groups in which everything is zero. Call in a transaction."""
+    grouped = ["day" if name in PERIODS else name for name in by]
+    periods = [PERIODS.get(name) for name in by]
+    found: defaultdict[Key, Totals] = defaultdict(new_totals)
+    with localcontext(EXACT):
+        for source, day, where, parameters in _reads(database, zone, selection, sources, grouped):
+            measures = source.measures
+            for group, values in source.sums(database, grouped, day, where, parameters):
+                key = [
+                    period(day_date(value)) if period else value or None
+                    for period, value in zip(periods, group, strict=True)
+                ]
+                totals = found[tuple(key)]
+                for name, value in zip(measures, values, strict=True):
+                    totals[name] += value
+    ordered = sorted(found, key=lambda key: [(value is None, value) for value in key])
+    return {key: found[key] for key in ordered if any(found[key].values())}
+
+
+def total(groups: dict[Key, Totals]) -> Totals:
+    whole = new_totals()
+    with localcontext(EXACT):
+        for totals in groups.values():
+            for name, value in totals.items():
+                whole[name] += value
+    return whole
+
+
+def _reads(
+    database: Database, zone: str, selection: Selection, sources: Sequence[Source], by: Sequence[str]
+) -> Iterator[_Read]:
+    """Reads that cover the selection, with no row in two of them."""
+    day, marks = day_sql(database, zone), read_marks(database, zone)
+    needed = {*by, *(["account"] if selection.account is not None else [])}
+    roll_up = next((each for each in ROLL_UPS if sources[0] in each.sources and needed <= {*each.key}), None)
+    days, whole = _whole_days(selection, zone)
+    rolled = [source for source in sources if roll_up and days and (roll_up.table, source.name) in marks]
+    for source in sources:
+        if source not in rolled:
+            yield source, day, *selection.where()
+    if not (roll_up and days and rolled):
+        return
+    yield roll_up.as_source(rolled), "day", *days.where("day")
+    for source in rolled:
+        where, parameters = whole.where("at + 0")  # which keeps the planner on the few rows past the mark
+        yield source, day, f"{source.seq} > ? AND {where}", [marks[roll_up.table, source.name], *parameters]
+        for since, until in ((selection.since, whole.since), (whole.until, selection.until)):
+            if since < until:
+                yield source, day, *selection.between(since, until).where()
+
+
+def _whole_days(selection: Selection, zone: str) -> tuple[Selection | None, Selection]:
+    """The whole days within a selection, if it has any: by their numbers, and by their instants."""
+    first = since = 0
+    end = until = NEVER
+    if selection.since:
+        first = day_of(selection.since - 1, zone) + 1
+        since = day_start(first, zone)
+    if selection.until != NEVER:
+        end = day_of(selection.until, zone)
+        until = day_start(end, zone)
+    return selection.between(first, end) if first < end else None, selection.between(since, until)

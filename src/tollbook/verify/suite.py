@@ -1,0 +1,46 @@
+"""The whole suite for a ledger: behaviour on a scratch instance, then the stored data of both."""
+
+import asyncio
+import logging
+
+import uvloop
+
+from tollbook.reports.selection import Selection
+from tollbook.store.ledger import Ledger
+from tollbook.verify.findings import Findings, Verdict
+from tollbook.verify.scenes import SCENES
+from tollbook.verify.scratch import scratch_instance
+from tollbook.verify.stored import examine
+
+
+def verify_ledger(ledger: Ledger, tenant: str | None, swept_at: int) -> Verdict:
+    """Of one tenant, or of all. Overdue turns must have been ended as of `swept_at`."""
+    findings = Findings()
+    check_behaviour(findings)
+    check_ledger(ledger, findings, tenant, swept_at)
+    return findings.verdict()
+
+
+def check_ledger(ledger: Ledger, findings: Findings, tenant: str | None, swept_at: int) -> None:
+    findings.subject = "ledger"
+    findings.gate_modes = examine(ledger, findings, Selection(tenant), swept_at)
+    findings.records = findings.gate_modes.total()
+
+
+def check_behaviour(findings: Findings) -> None:
+    findings.subject = "scratch"
+    logging.disable(logging.WARNING)  # the scenes fail calls on purpose
+    try:
+        uvloop.run(_play(findings))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+async def _play(findings: Findings) -> None:
+    async with scratch_instance() as scratch:
+        began = scratch.ledger.clock()
+        for scene in SCENES:
+            scratch.begin(scene.__name__)
+            async for test, what, seen, right in scene(scratch):
+                findings.check(test, seen == right, f"scene {scene.__name__}", f"{what}: {seen}, not {right}")
+        await asyncio.to_thread(examine, scratch.ledger, findings, Selection(None), began)
