@@ -69,9 +69,9 @@ def _print_statement(found: "Statement") -> None:
     )
     if found.lines:
         print()
-        lines = [(line.day, line.turn_class, line.turns, line.charged) for line in found.lines]
-        header = (f"day ({found.timezone})", "class", "turns", "charged")
-        print_table(header, [*lines, ("total", "", found.turns, found.charged)], 2)
+        lines = [(line.day, line.turns, line.charged) for line in found.lines]
+        header = (f"day ({found.timezone})", "turns", "charged")
+        print_table(header, [*lines, ("total", found.turns, found.charged)], 1)
     if found.items:
         print()
         items = [(item.at, item.kind, item.ref or item.turn_id, item.amount) for item in found.items]

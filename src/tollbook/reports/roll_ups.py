@@ -15,7 +15,7 @@ from tollbook.reports.sources import MOVEMENTS, WORK, Source, columns
 from tollbook.store.database import Database, Row
 from tollbook.store.tables import insert
 
-LAG = 10_000  # rows that are quicker to read again than to roll up
+LAG = 2_000  # rows that are quicker to read again than to roll up
 _LONGEST_SLICE = 100_000  # rows read for one write
 _MOST_WRITTEN = 5_000  # sums in one write, which charging has to wait for
 
@@ -51,7 +51,7 @@ class RollUp(Struct, frozen=True):
 # The smallest comes first.
 ROLL_UPS = (
     RollUp("daily_work", ("upstream", "model", "lane", "tool", "plan", "class"), WORK),
-    RollUp("daily_payers", ("account", "group_name", "plan", "class"), WORK),
+    RollUp("daily_payers", ("account", "group_name", "plan"), WORK),
     RollUp("daily_funds", ("account", "kind"), (MOVEMENTS,)),
 )
 

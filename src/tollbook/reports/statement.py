@@ -16,9 +16,8 @@ from tollbook.store.database import Database
 _ITEMISED = "kind <> 'charge' AND kind <> 'release' AND kind <> 'allowance'"
 
 
-class Line(Struct, rename={"turn_class": "class"}):
+class Line(Struct):
     day: str | None
-    turn_class: str | None
     turns: int
     charged: str
 
@@ -54,7 +53,7 @@ def statement(database: Database, terms: Terms, selection: Selection) -> Stateme
     with database.transaction(write=False):
         before = sums(database, zone, selection.between(0, since), [MOVEMENTS])
         by_kind = sums(database, zone, selection, [MOVEMENTS], ["kind"])
-        lines = sums(database, zone, selection, [TURNS], ["day", "class"])
+        lines = sums(database, zone, selection, [TURNS], ["day"])
         items = database.rows(
             "SELECT at, kind, amount, ref, (SELECT belongs_to FROM turns WHERE turns.turn_id = movements.turn_id) "
             f"FROM movements WHERE {where} AND {_ITEMISED} ORDER BY at, seq",
@@ -83,8 +82,6 @@ def statement(database: Database, terms: Terms, selection: Selection) -> Stateme
         turns=int(used["turns"]),
         charged=text(used["charged"]),
         uncollected=text(used["uncollected"]),
-        lines=[
-            Line(day, name, int(each["turns"]), text(each["charged"])) for (day, name), each in lines.items()
-        ],
+        lines=[Line(day, int(each["turns"]), text(each["charged"])) for (day,), each in lines.items()],
         items=[Item(timestamp(at), *rest) for at, *rest in items],
     )

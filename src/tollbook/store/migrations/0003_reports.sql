@@ -80,7 +80,6 @@ CREATE TABLE daily_payers (
     account TEXT NOT NULL,
     group_name TEXT NOT NULL,
     plan TEXT NOT NULL,
-    class TEXT NOT NULL,
     spans BIGINT NOT NULL DEFAULT 0,
     calls BIGINT NOT NULL DEFAULT 0,
     tool_runs BIGINT NOT NULL DEFAULT 0,
@@ -99,7 +98,7 @@ CREATE TABLE daily_payers (
     charged TEXT NOT NULL DEFAULT '0',
     uncollected TEXT NOT NULL DEFAULT '0',
     revenue TEXT NOT NULL DEFAULT '0',
-    PRIMARY KEY (tenant, day, account, group_name, plan, class)
+    PRIMARY KEY (tenant, day, account, group_name, plan)
 ) WITHOUT ROWID;
 
 CREATE TABLE daily_funds (
