@@ -18,8 +18,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_NEEDS_CARE = re.compile(f"{_NEEDS_QUOTES.pattern}|\0[{re.escape(''.join(_FORMULA_STARTS))}]")
+_A_FORMULA = re.compile(f"\0[{re.escape(''.join(_FORMULA_STARTS))}]")  # among cells that each follow a NUL
+_QUOTED = frozenset('",;\t\r\n')
 _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<sep>[., '])\d{3}(?:(?P=sep)\d{3})*)(?:(?!(?P=sep))[.,](?P<fraction>\d+))?"
 )
@@ -119,11 +119,18 @@ def csv_of(columns: Iterable[Sequence[str | int | None]]) -> str:
 
 
 def _cells(column: Sequence[Any]) -> Sequence[str]:
-    distinct = set(column)
-    kinds = set(map(type, distinct))
-    if kinds == {str} and not _NEEDS_CARE.search("\0" + "\0".join(distinct)):
-        return column
-    written = dict(zip(distinct, map(str if kinds == {int} else _cell, distinct), strict=True))
+    """A column's values are of one type, or `None`."""
+    if column[0] == column[-1] and column.count(column[0]) == len(column):
+        return [_cell(column[0])] * len(column)
+    kind = type(next(value for value in column if value is not None))
+    if kind is int:
+        return ["" if value is None else str(value) for value in column]
+    if kind is str:
+        cells = [value or "" for value in column]
+        joined = "\0".join(["", *cells])
+        if not any(mark in joined for mark in _QUOTED) and not _A_FORMULA.search(joined):
+            return cells
+    written = {value: _cell(value) for value in set(column)}
     return list(map(written.__getitem__, column))
 
 
@@ -133,4 +140,4 @@ def _cell(value: Any) -> str:
     cell = msgspec.json.encode(value).decode() if isinstance(value, dict | list | bool) else str(value)
     if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell):
         cell = f"'{cell}"
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    return cell if _QUOTED.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"'

@@ -98,10 +98,10 @@ def test_an_export_rounds_nothing_and_overwrites_nothing(books):
     assert not (cli.folder / "fine").exists()
 
 
-CELLS = st.text(' =+-@\t\r\n",;a1.\\') | st.none() | st.integers()
+CELLS = st.text(' =+-@\t\r\n",;a1.\\') | st.none(), st.integers() | st.none()
 
 
-@given(st.lists(st.tuples(CELLS, CELLS), min_size=1))
+@given(st.lists(st.tuples(*CELLS), min_size=1))
 def test_any_text_comes_back_from_csv_and_is_no_formula(rows):
     by_row = io.StringIO()
     write_csv(by_row, [dict(enumerate(row)) for row in rows], header=False)

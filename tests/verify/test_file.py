@@ -19,7 +19,7 @@ FOREIGN = {
     "ended_at": "2027-01-02T02:04:09.123456Z", "outcome": "emitted", "billable": True,
     "cost_total": "0.0300", "cost_currency": "EUR", "cost_completeness": "complete",
     "cost_components": {"guard": {"value": "1E-2", "provenance": "known"}, "retrieval": {"value": "0.02", "provenance": "known"}},
-    "counters": dict.fromkeys("iterations tool_calls provider_attempts input_tokens cached_input_tokens cache_write_tokens output_tokens retrieval_legs".split(), 1),
+    "counters": dict.fromkeys("iterations tool_calls provider_attempts input_tokens cached_input_tokens cache_write_tokens output_tokens retrieval_legs".split(), 1.0),
     "models_used": [{"vendor": "v", "model": "m", "route": "r"}], "record_version": "0.2",
 }  # fmt: skip
 LINE = json.dumps(FOREIGN)
@@ -79,6 +79,7 @@ def test_an_export_fits_the_schema_and_passes_what_a_file_can_decide(tmp_path):
         ({"record_type": "correction"}, "T13"),
         ({"class_basis": ""}, "T14"),
         ({"counters": {}}, "form"),
+        ({"counters": FOREIGN["counters"] | {"iterations": "NaN"}}, "form"),
         ({"turn_id": 7}, "form"),
     ],
 )

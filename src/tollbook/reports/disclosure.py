@@ -10,7 +10,7 @@ from tollbook.core.money import EXACT, text
 from tollbook.reports.per_turn import MUST_EXCEED, OUTCOMES, PERCENTILES, CostPerTurn, Figure
 from tollbook.reports.spend import qualified
 
-_MARKUP = re.compile(r"[\\`*_{}\[\]<>|#!~&$@:]|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|\b_|_\b|:(?=//)|(?<=www)\.")
 
 
 class Section(Struct):

@@ -1,16 +1,16 @@
 """A flat table as Parquet, with exact decimals and real timestamps."""
 
-from collections.abc import Sequence
+from itertools import islice
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tollbook.errors import TollbookError
-from tollbook.reports.tabular import Kind, Table
+from tollbook.reports.tabular import Table
 
 _PLACES = 23  # 38 digits are the most that every reader takes, and amounts are below 10^15
-_ROW_GROUP = 50_000
+_IN_A_GROUP = 200  # batches
 _TYPES = {
     "text": pa.string(),
     "json": pa.string(),
@@ -23,26 +23,20 @@ _TYPES = {
 
 def write_parquet(out: BinaryIO, table: Table) -> None:
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.kinds.items()])
+    as_written = [_TYPES["text" if kind in ("amount", "instant") else kind] for kind in table.kinds.values()]
     with pq.ParquetWriter(out, schema, compression="zstd") as writer:
-        group = []
-        for columns in table.batches:
-            arrays = [
-                _array(*each, column) for each, column in zip(table.kinds.items(), columns, strict=True)
-            ]
-            group.append(pa.record_batch(arrays, schema))
-            if sum(map(len, group)) >= _ROW_GROUP:
-                writer.write_table(pa.Table.from_batches(group))
-                group = []
-        writer.write_table(pa.Table.from_batches(group, schema))
+        while group := [
+            list(map(pa.array, columns, as_written)) for columns in islice(table.batches, _IN_A_GROUP)
+        ]:
+            columns = [_cast(field, chunks) for field, *chunks in zip(schema, *group, strict=True)]
+            writer.write_table(pa.table(columns, schema=schema))
 
 
-def _array(name: str, kind: Kind, values: Sequence[Any]) -> Any:
-    if kind not in ("amount", "instant"):
-        return pa.array(values, _TYPES[kind])
+def _cast(field: Any, chunks: list[Any]) -> Any:
     try:
-        return pa.array(values, pa.string()).cast(_TYPES[kind])
+        return pa.concat_arrays(chunks).cast(field.type)
     except pa.ArrowInvalid:
         raise TollbookError(
-            f"A value of {name} has more than {_PLACES} decimal places, and Parquet would round it. "
+            f"A value of {field.name} has more than {_PLACES} decimal places, and Parquet would round it. "
             "Export JSON Lines or CSV."
         ) from None

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Kind = Literal["text", "integer", "boolean", "amount", "instant", "json"]
 Columns = list[Sequence[Any]]
 
-_AT_ONCE = 1000  # rows
+_AT_ONCE = 250  # rows: few enough to stay in the processor's cache
 _AMOUNTS = ("cost_total", "price_charged", "uncollected", "cost", "amount", "balance", "revenue")
 _KINDS: dict[Any, Kind] = {
     **dict.fromkeys((str, str | None), "text"),

@@ -10,6 +10,8 @@ import jiter
 import msgspec
 from msgspec import Meta, Struct, field
 
+from tollbook.core.money import ZERO
+
 SCHEMA_TEXT = (resources.files("tollbook.verify") / "record.schema.json").read_text("utf-8")
 SCHEMA = msgspec.json.decode(SCHEMA_TEXT)
 
@@ -36,9 +38,16 @@ class Rate(Struct, gc=False):
 
 
 class Counts(Struct, gc=False):
-    iterations: int = 0
-    provider_attempts: int = 0
-    output_tokens: int | None = None
+    """Not `int`, since JSON may spell a whole number as 1.0."""
+
+    iterations: Decimal = ZERO
+    provider_attempts: Decimal = ZERO
+    output_tokens: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        for count in (self.iterations, self.provider_attempts, self.output_tokens or ZERO):
+            if not count.is_finite() or count != count.to_integral_value():
+                raise ValueError("a counter is not a whole number")
 
 
 class Served(Struct, gc=False):
