@@ -180,5 +180,7 @@ def test_sql_files_each_instant_of_a_year_under_its_own_day(begin, database, zon
     starts = [midnight(day_date(day), zone) for day in range(first, first + 363)]
     instants = [start + shift for start in starts for shift in (-HOUR, -1, 0, HOUR)]
     rows = ", ".join(f"({instant})" for instant in instants)
-    found = database.rows(f"WITH given (at) AS (VALUES {rows}) SELECT {day_sql(database, zone)} FROM given")
+    found = database.rows(
+        f"WITH given (at) AS (VALUES {rows}) SELECT {day_sql(database, 'turns', zone)} FROM given"
+    )
     assert [day_date(day) for (day,) in found] == [local(each, ZoneInfo(zone)).date() for each in instants]

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from tests.reports.workload import Workload, correct, settings
 from tests.support.story import plan
+from tollbook.reports import export
+from tollbook.reports.selection import Selection
 from tollbook.sheets import csv_of, write_csv
 
 pytestmark = pytest.mark.usefixtures("exact")
@@ -83,6 +85,19 @@ def test_focus_marks_only_a_correction_to_an_earlier_month(books):
         ["-0.1", "", "0", "2026-11-01T00:00:00Z", "Acme"],
         ["-0.2", "Correction", "0", "2026-12-01T00:00:00Z", "Acme"],
     ]
+
+
+def test_an_export_is_of_one_moment(begin, database, monkeypatch):
+    monkeypatch.setattr(export, "_SLICE", 1)
+    story = begin(plan('allowance = "5/month"'))
+    story.spend(1)
+    story.spend(2)
+    reader = database.another()
+    spans = export.exported_spans(reader, Selection(), "USD")
+    next(spans)
+    correct(story, story.last_record["turn_id"], cost="1")
+    assert [(span.cost, span.replaced) for span in spans] == [("0.02", False)]
+    reader.close()
 
 
 @pytest.mark.sqlite_only

@@ -46,6 +46,7 @@ def test_revenue_counts_once_and_can_be_reversed(books):
     add_orphan(story, "0.05")
     for _ in range(2):
         assert len(cli.json("revenue", "add", "ana", "20", "--ref", "in-1", "--date", "2026-11-30")) == 1
+    assert "a year ahead" in cli.fails("revenue", "add", "ana", "1", "--ref", "x", "--date", "2207-01-01")
     assert "already added 20" in cli.fails("revenue", "add", "ana", "21", "--ref", "in-1")
     for _ in range(2):
         cli.cli("revenue", "reverse", "ana", "--ref", "in-1", "--date", "2026-12-05")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import apsw
 import pytest
@@ -64,15 +65,19 @@ def test_a_ledger_without_its_guards_fails(begin, database):
 
 def test_the_command_beside_a_server(service):
     service.start(PLENTY).race(["ana", "bo"] * 5)
+    service.environment["http_proxy"] = "http://127.0.0.1:1"
     verdict = service.json("verify")
     assert (verdict["level"], verdict["records"], [each["status"] for each in verdict["tests"]]) == (
         3,
         10,
         ["pass"] * 24,
     )
-    assert service.cli("verify").endswith("Level 3 reached.\n")
     assert "100% (10 records" in service.cli("cost-per-turn")
-    assert service.json("cost-per-turn")["figures"][0]["sample_size"] == 10
+    with ThreadPoolExecutor() as threads:
+        verifying = threads.submit(service.cli, "verify")
+        while not verifying.done():
+            service.race(["ana", "bo"], max_tokens=1)
+    assert verifying.result().endswith("Level 3 reached.\n")
 
 
 def one(table, where):

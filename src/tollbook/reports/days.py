@@ -9,10 +9,6 @@ from tollbook.core.windows import midnight
 from tollbook.store.database import Database
 
 _EPOCH = date(1970, 1, 1)
-_DATED = ("turns", "spans", "movements", "revenues")
-_EXTENT = "SELECT " + ", ".join(
-    f"(SELECT {end}(at) FROM {table})" for table in _DATED for end in ("min", "max")
-)
 
 
 def day_date(day: int) -> date:
@@ -28,10 +24,10 @@ def day_of(at: int, zone: str) -> int:
     return day + (at >= day_start(day + 1, zone))  # the clocks may go back across midnight
 
 
-def day_sql(database: Database, zone: str) -> str:
-    """An expression for the day of `at`, right for every row that the ledger now has."""
-    ends = [at for at in database.rows(_EXTENT)[0] if at is not None] or [0]
-    return _day_sql(day_of(min(ends), zone), day_of(max(ends), zone), zone)
+def day_sql(database: Database, table: str, zone: str) -> str:
+    """An expression for the day of `at`, right for every row that the table now has."""
+    [(first, last)] = database.rows(f"SELECT (SELECT min(at) FROM {table}), (SELECT max(at) FROM {table})")
+    return _day_sql(day_of(first or 0, zone), day_of(last or 0, zone), zone)
 
 
 @lru_cache(maxsize=8)
@@ -42,8 +38,8 @@ def _day_sql(first: int, last: int, zone: str) -> str:
         return f"(at + {day * DAY - day_start(day, zone)}) / {DAY}"
 
     cases = []
-    for day in range(first, last + 1):
+    for day in range(last, first - 1, -1):
         start, end = day_start(day, zone), day_start(day + 1, zone)
         if end - start != DAY:
-            cases.append(f"WHEN at < {start} THEN {regular(day)} WHEN at < {end} THEN {day}")
-    return f"CASE {' '.join(cases)} ELSE {regular(last + 1)} END" if cases else regular(last)
+            cases.append(f"WHEN at >= {end} THEN {regular(day + 1)} WHEN at >= {start} THEN {day}")
+    return f"CASE {' '.join(cases)} ELSE {regular(first)} END" if cases else regular(first)

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, field
 from tollbook.core.instants import MINUTE, NEVER, timestamp
 from tollbook.core.money import micros
 from tollbook.reports.selection import Selection
-from tollbook.reports.sources import IS_REPLACED, TOKENS
+from tollbook.reports.sources import LAST_SEQ, TOKENS, WAS_REPLACED
 from tollbook.store.database import Database, Row
 
 _encode = msgspec.json.Encoder().encode
@@ -103,7 +103,7 @@ def movements(database: Database, selection: Selection, currency: str) -> Iterat
 
 def exported_spans(database: Database, selection: Selection, currency: str) -> Iterator[ExportedSpan]:
     plain = len(_SPAN_TEXT)
-    more = (IS_REPLACED, "at", "ended_at", "coalesce(tags, '{}')")
+    more = (WAS_REPLACED, "at", "ended_at", "coalesce(tags, '{}')")
     for row in select(database, "spans", selection, *_SPAN_TEXT, *more, *TOKENS):
         cost, replaced, started_at, ended_at, tags = row[plain - 1 : plain + len(more)]
         cost_micro_usd = micros(Decimal(cost)) if cost and currency == "USD" else None
@@ -148,6 +148,7 @@ def slices(
 ) -> Iterator[list[Row]]:
     where, parameters = selection.where("at + 0")
     sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq >= ? AND seq < ? AND {where} ORDER BY seq"
+    sql = sql.replace(LAST_SEQ, str(within.stop - 1))
     for start in within[::_SLICE]:
         yield database.rows(sql, start, min(start + _SLICE, within.stop), *parameters)
 

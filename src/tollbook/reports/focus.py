@@ -11,7 +11,7 @@ from tollbook.core.terms import Terms
 from tollbook.core.windows import period
 from tollbook.reports.export import select
 from tollbook.reports.selection import Selection
-from tollbook.reports.sources import IS_REPLACED, IS_TURN, TOKENS
+from tollbook.reports.sources import IS_TURN, TOKENS, WAS_REPLACED
 from tollbook.reports.tabular import Table, batched
 from tollbook.store.database import Database, Row
 
@@ -102,7 +102,7 @@ class Focus(Struct):
             tokens,
         )
         extras = ("span_id", "turn_id", "kind", "class", "provenance")
-        for row in select(self.database, "spans", self.selection, IS_REPLACED, *columns, *extras):
+        for row in select(self.database, "spans", self.selection, WAS_REPLACED, *columns, *extras):
             replaced, at, tenant, account, upstream, name, cost, tags, used, *rest = row
             if replaced or cost is None:
                 self.left_out += not replaced

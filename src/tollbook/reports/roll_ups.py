@@ -40,6 +40,7 @@ class RollUp(Struct, frozen=True):
         return Source(self.table, self.table, columns(*self.key), counts, amounts)
 
     def upsert(self, source: Source) -> str:
+        """On SQLite, `decimal_add` is loaded with the `decimal_sum` that made the rows."""
         added = [f"{name} = {self.table}.{name} + excluded.{name}" for name in source.counts]
         added += [f"{name} = decimal_add({self.table}.{name}, excluded.{name})" for name in source.amounts]
         return (
@@ -91,7 +92,7 @@ def rolling_up(database: Database, zone: str, lag: int = LAG) -> Iterator[bool]:
 
 
 def _extend(database: Database, zone: str, roll_up: RollUp, source: Source, end: int) -> Iterator[bool]:
-    day, name, size = day_sql(database, zone), (roll_up.table, source.name), _LONGEST_SLICE
+    day, name, size = day_sql(database, source.table, zone), (roll_up.table, source.name), _LONGEST_SLICE
     while (start := read_marks(database, zone).get(name, 0)) < end:
         through = min(start + size, end)
         sums = source.sums(database, roll_up.key, day, f"{source.seq} BETWEEN ? AND ?", (start + 1, through))

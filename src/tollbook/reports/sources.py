@@ -19,7 +19,9 @@ IS_TURN = """record_type = 'turn' AND (belongs_to IS NULL OR coalesce(
     (SELECT 1 FROM open_turns parent WHERE parent.turn_id = turns.belongs_to
         AND parent.account = turns.tenant || '/' || turns.account)
 ) IS NULL)"""
-IS_REPLACED = "EXISTS (SELECT 1 FROM spans later WHERE later.corrects_span_id = spans.span_id LIMIT 1)"
+LAST_SEQ = ":last_seq"  # in a column of an export: the last row that it takes
+IS_REPLACED = "EXISTS (SELECT 1 FROM spans later WHERE later.corrects_span_id = spans.span_id)"
+WAS_REPLACED = f"{IS_REPLACED[:-1]} AND later.seq <= {LAST_SEQ})"
 
 Value = int | Decimal
 

@@ -64,23 +64,29 @@ def _reads(
     database: Database, zone: str, selection: Selection, sources: Sequence[Source], by: Sequence[str]
 ) -> Iterator[_Read]:
     """Reads that cover the selection, with no row in two of them."""
-    day, marks = day_sql(database, zone), read_marks(database, zone)
+    marks = read_marks(database, zone)
+    day = {source.name: day_sql(database, source.table, zone) if "day" in by else "" for source in sources}
     needed = {*by, *(["account"] if selection.account is not None else [])}
     roll_up = next((each for each in ROLL_UPS if sources[0] in each.sources and needed <= {*each.key}), None)
     days, whole = _whole_days(selection, zone)
     rolled = [source for source in sources if roll_up and days and (roll_up.table, source.name) in marks]
     for source in sources:
         if source not in rolled:
-            yield source, day, *selection.where()
+            yield source, day[source.name], *selection.where()
     if not (roll_up and days and rolled):
         return
     yield roll_up.as_source(rolled), "day", *days.where("day")
     for source in rolled:
         where, parameters = whole.where("at + 0")  # which keeps the planner on the few rows past the mark
-        yield source, day, f"{source.seq} > ? AND {where}", [marks[roll_up.table, source.name], *parameters]
+        yield (
+            source,
+            day[source.name],
+            f"{source.seq} > ? AND {where}",
+            [marks[roll_up.table, source.name], *parameters],
+        )
         for since, until in ((selection.since, whole.since), (whole.until, selection.until)):
             if since < until:
-                yield source, day, *selection.between(since, until).where()
+                yield source, day[source.name], *selection.between(since, until).where()
 
 
 def _whole_days(selection: Selection, zone: str) -> tuple[Selection | None, Selection]:

@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from tollbook.core.account import is_name
+from tollbook.core.instants import DAY
 from tollbook.core.manage import existing
 from tollbook.core.money import text
 from tollbook.errors import TollbookError
@@ -25,7 +26,7 @@ def add_revenue(ledger: Ledger, account_id: str, amount: Decimal, ref: str, at: 
             case []:
                 group = account.groups[0] if account.groups else None
                 filed_under = account.tenant, account.name, group, account.plan
-                ledger.database.rows(_INSERT, now if at is None else at, *filed_under, text(amount), ref)
+                ledger.database.rows(_INSERT, _dated(at, now), *filed_under, text(amount), ref)
                 return True
             case [earlier] if earlier == text(amount):
                 return False
@@ -43,8 +44,14 @@ def reverse_revenue(ledger: Ledger, account_id: str, ref: str, at: int | None = 
             raise TollbookError(f"That account has no revenue with the ref {ref!r}. See `revenue list`.")
         *filed_under, amount = entered[0]
         if len(entered) == 1:
-            ledger.database.rows(_INSERT, now if at is None else at, *filed_under, f"-{amount}", ref)
+            ledger.database.rows(_INSERT, _dated(at, now), *filed_under, f"-{amount}", ref)
         return len(entered) == 1
+
+
+def _dated(at: int | None, now: int) -> int:
+    if at is not None and at > now + 366 * DAY:
+        raise TollbookError("Revenue may be dated at most a year ahead. Check the date.")
+    return now if at is None else at
 
 
 def _entered(ledger: Ledger, account_id: str, ref: str) -> list[Row]:

@@ -1,6 +1,6 @@
 """The tests that need more than one row, as queries on the worksheet."""
 
-from tollbook.core.instants import MINUTE
+from tollbook.core.instants import HOUR
 from tollbook.verify.worksheet import Comparison
 
 
@@ -42,13 +42,13 @@ _PAYERS = """
     LEFT JOIN (SELECT payer, decimal_sum(charged) AS recorded FROM records GROUP BY payer) USING (payer)
     LEFT JOIN (SELECT payer, decimal_sum(amount) AS moved FROM movements GROUP BY payer) USING (payer)
 """
-_MINUTES = f"""
-    SELECT outcome || ' turns of ' || strftime('%Y-%m-%dT%H:%MZ', minute / 1000, 'unixepoch') AS place,
+_HOURS = f"""
+    SELECT outcome || ' turns in the hour from ' || strftime('%Y-%m-%dT%H:%MZ', hour / 1000, 'unixepoch') AS place,
         sum(turns) AS unrecorded
     FROM (
         SELECT * FROM outcomes UNION ALL
-        SELECT substr(payer, 1, instr(payer, '/') - 1), at - at % {MINUTE}, outcome, -1 FROM records WHERE is_turn
-    ) GROUP BY tenant, minute, outcome
+        SELECT substr(payer, 1, instr(payer, '/') - 1), at - at % {HOUR}, outcome, -1 FROM records WHERE is_turn
+    ) GROUP BY tenant, hour, outcome
 """
 
 WITHOUT_ORIGINAL = "NOT EXISTS (SELECT 1 FROM records WHERE turn_id = it.original)"
@@ -112,7 +112,7 @@ WITH_THE_LEDGER = [
         "it is not the one replacement of one span",
     ),
     Comparison("T15", f"{_TURNS} AND outcome = 'refused'", _SPENT_AFTERWARDS, "work began after its refusal"),
-    Comparison("T16", _MINUTES, "unrecorded <> 0", "the count of outcomes and that of records differ"),
+    Comparison("T16", _HOURS, "unrecorded <> 0", "the count of outcomes and that of records differ"),
     Comparison(
         "T17",
         _RECORDS,

@@ -8,7 +8,7 @@ from functools import partial
 
 from tollbook.core.admit import IDEMPOTENCY_WINDOW
 from tollbook.core.books import Books
-from tollbook.core.instants import NEVER, instant, timestamp
+from tollbook.core.instants import HOUR, NEVER, instant, timestamp
 from tollbook.core.manage import view
 from tollbook.core.money import ZERO, text
 from tollbook.reports.export import extent, slices
@@ -74,7 +74,10 @@ def _add_totals(
 ) -> None:
     """The running totals, which history must add up to, and the reservations that are open."""
     where, parameters = selection.where()
-    counted = f"SELECT tenant, minute, outcome, turns FROM outcome_counts WHERE {where}"
+    counted = (
+        f"SELECT tenant, minute - minute % {HOUR}, outcome, CAST(sum(turns) AS BIGINT) FROM outcome_counts "
+        f"WHERE {where} GROUP BY 1, 2, 3"
+    )
     sheet.add("outcomes", database.rows(counted, *parameters))
     reported = sums(database, books.snapshot.terms.timezone, selection, [TURNS], ("tenant", "account"))
     for (payer,) in database.rows("SELECT account FROM accounts"):

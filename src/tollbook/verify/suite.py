@@ -3,8 +3,10 @@
 import asyncio
 import logging
 
+import aiohttp
 import uvloop
 
+from tollbook.errors import TollbookError
 from tollbook.reports.selection import Selection
 from tollbook.store.ledger import Ledger
 from tollbook.verify.findings import Findings, Verdict
@@ -32,6 +34,8 @@ def check_behaviour(findings: Findings) -> None:
     logging.disable(logging.WARNING)  # the scenes fail calls on purpose
     try:
         uvloop.run(_play(findings))
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise TollbookError(f"The scratch instance on 127.0.0.1 did not answer: {error!r}.") from None
     finally:
         logging.disable(logging.NOTSET)
 

@@ -23,7 +23,7 @@ _TABLES = """
     );
     CREATE TABLE spans (span_id, turn_id, corrects, at, cost, model, status);
     CREATE TABLE movements (turn_id, payer, kind, amount, at, transaction_id);
-    CREATE TABLE outcomes (tenant, minute, outcome, turns);
+    CREATE TABLE outcomes (tenant, hour, outcome, turns);
     CREATE TABLE open_turns (turn_id PRIMARY KEY);
     CREATE TABLE payers (payer PRIMARY KEY, balance, charged, reported);
     BEGIN;
