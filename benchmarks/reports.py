@@ -19,8 +19,9 @@ from statistics import median
 
 import msgspec
 
-from benchmarks.gateway import script
+from benchmarks.gateway import chat_request
 from benchmarks.harness import TOLLBOOK, isolate, running, wrk
+from benchmarks.stage import OURS, UPSTREAM, script
 from tests.support.story import MODELS, Story, at
 from tollbook.core.instants import DAY, MINUTE, timestamp
 from tollbook.core.limits import CHARGED
@@ -33,7 +34,6 @@ from tollbook.reports.selection import Selection
 from tollbook.reports.spend import spend_report
 from tollbook.store.tables import insert
 
-UPSTREAM, OURS = 9100, 9103
 ACCOUNTS, GROUPS, BATCH = 1000, 20, 10_000
 MONTH, START = "2026-12", at("2026-12-01T00:00:00Z")
 RATES = {
@@ -202,7 +202,7 @@ def charge(ledger, options):
     tollbook = [*TOLLBOOK, "--home", options.folder]
     key = subprocess.check_output([*tollbook, "key", "create", "--role", "service"], text=True).strip()
     callers = [{"Authorization": f"Bearer {key}", "X-Tollbook-Account": f"a{n}"} for n in range(ACCOUNTS)]
-    lua = script(callers, False, 60) + "delay = function() return math.random(0, 50) end\n"
+    lua = script(callers, chat_request(False, 60)) + "delay = function() return math.random(0, 50) end\n"
     commands = (None, "report --by account", "cost-per-turn", "export turns")
     loads = {command: [] for command in commands}
     with (

@@ -22,8 +22,14 @@ def rows(command, words=()):
         for name in sorted(command.commands):
             yield from rows(command.commands[name], (*words, name))
         return
-    arguments = [each.metavar or each.name.upper() for each in command.params if each.param_type_name == "argument"]
-    options = [each.opts[0] for each in command.params if each.param_type_name == "option" and each.opts[0] not in COMMON]
+    arguments = [
+        each.metavar or each.name.upper() for each in command.params if each.param_type_name == "argument"
+    ]
+    options = [
+        each.opts[0]
+        for each in command.params
+        if each.param_type_name == "option" and each.opts[0] not in COMMON
+    ]
     usage = " ".join([*words, *arguments]).replace("|", "\\|")
     yield f"| `{usage}` | {' '.join(command.help.split())} | {' '.join(f'`{name}`' for name in options)} |\n"
 
@@ -40,7 +46,11 @@ def test_the_table_of_commands_is_current():
 @pytest.mark.parametrize("table", [Server, Upstream, Group, Model, Plan, Pool, TurnClass])
 def test_every_setting_is_described(table):
     manual = "".join(page.read_text() for page in PAGES)
-    assert [field.encode_name for field in structs.fields(table) if not re.search(rf"[`\n]{field.encode_name}\b", manual)] == []
+    assert [
+        field.encode_name
+        for field in structs.fields(table)
+        if not re.search(rf"[`\n]{field.encode_name}\b", manual)
+    ] == []
 
 
 def test_sample_settings_are_valid():
@@ -53,7 +63,10 @@ def test_sample_settings_are_valid():
 def test_links_and_named_files_exist(page):
     links = [page.parent / target for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     tests = [ROOT / name for name in re.findall(r"`(tests/[\w/.]+)`", page.read_text())]
-    sources = [ROOT / "src/tollbook" / name for name in re.findall(r"`((?:core|store|gateway|api)/[\w/.]+)`", page.read_text())]
+    sources = [
+        ROOT / "src/tollbook" / name
+        for name in re.findall(r"`((?:core|store|gateway|api)/[\w/.]+)`", page.read_text())
+    ]
     assert [str(path) for path in (*links, *tests, *sources) if not path.exists()] == []
 
 

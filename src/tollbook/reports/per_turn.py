@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from msgspec import Struct, field
 
-from tollbook.core.admit import IDEMPOTENCY_WINDOW
+from tollbook.core.bindings import IDEMPOTENCY_WINDOW
 from tollbook.core.instants import HOUR, MINUTE, NEVER, SECOND, timestamp
 from tollbook.core.money import EXACT, text
 from tollbook.core.record import RECORD_VERSION

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from decimal import Decimal
 from functools import partial
 
-from tollbook.core.admit import IDEMPOTENCY_WINDOW
+from tollbook.core.bindings import IDEMPOTENCY_WINDOW
 from tollbook.core.books import Books
 from tollbook.core.instants import HOUR, NEVER, instant, timestamp
 from tollbook.core.manage import view
