@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.reports.workload import ACCOUNTS, START, Workload, settings
-from tests.support.story import at
+from tests.reports.workload import ACCOUNTS, START, Workload, append, row_of, settings
+from tests.support.service import wait_until
+from tests.support.story import Story, at
 from tollbook.core.instants import DAY, HOUR, NEVER, local
 from tollbook.core.windows import midnight
 from tollbook.reports import export, roll_ups
@@ -20,6 +21,8 @@ from tollbook.reports.roll_ups import roll_up
 from tollbook.reports.selection import Selection
 from tollbook.reports.spend import spend_report
 from tollbook.reports.statement import statement
+from tollbook.store.opening import open_database
+from tollbook.store.postgres.connection import LEDGER_LOCK
 
 pytestmark = pytest.mark.usefixtures("exact")
 
@@ -166,6 +169,27 @@ def test_processes_that_roll_up_at_once_count_each_row_once(begin, database, mon
         done.result()
         other.close()
     check(story, Selection())
+
+
+def test_a_row_that_commits_after_a_later_one_is_not_skipped(postgres_url):
+    story = Story(open_database(postgres_url), settings("UTC"), START)
+    story.spend(100)
+    database, terms = story.ledger.database, story.ledger.snapshot().terms
+    span = row_of(database, "spans", "TRUE")
+    slow, quick = database.another(), database.another()
+    for node in (slow, quick):
+        node.rows("BEGIN")
+        node.rows("SELECT pg_advisory_xact_lock_shared(?)", LEDGER_LOCK)  # as a batch does
+        append(node, "spans", span)
+    quick.rows("COMMIT")
+    with ThreadPoolExecutor() as threads:
+        rolling = threads.submit(roll_up, database, "UTC", 0)
+        wait_until(lambda: quick.rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        slow.rows("COMMIT")
+    rolling.result()
+    assert spend_report(database, terms, Selection(), ["day"]).total["cost"] == "3"
+    for each in (database, slow, quick):
+        each.close()
 
 
 @pytest.mark.parametrize(
