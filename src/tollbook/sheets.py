@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,6 +17,9 @@ LARGEST_FILE = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_FORMULA_STARTS = tuple("=+-@\t\r\n")
+_A_FORMULA = re.compile(f"\0[{re.escape(''.join(_FORMULA_STARTS))}]")  # among cells that each follow a NUL
+_QUOTED = frozenset('",;\t\r\n')
 _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<sep>[., '])\d{3}(?:(?P=sep)\d{3})*)(?:(?!(?P=sep))[.,](?P<fraction>\d+))?"
 )
@@ -25,8 +28,11 @@ _GROUPED = re.compile(
 class Sheet:
     """The rows of a file, by column. `columns` maps each name that a header may use to the column it means."""
 
-    def __init__(self, path: Path, columns: Mapping[str, str], required: str) -> None:
+    def __init__(
+        self, path: Path, columns: Mapping[str, str], required: str, *, ignore_others: bool = False
+    ) -> None:
         self.path = path
+        self._ignore_others = ignore_others
         if path.stat().st_size > LARGEST_FILE:
             raise TollbookError(f"{path} is over {LARGEST_FILE >> 20} MB. Split it.")
         try:
@@ -80,6 +86,8 @@ class Sheet:
         _, line, separator, names = max(candidates, key=lambda candidate: candidate[:2])
         for name in filter(None, names):
             if name not in self._columns.values():
+                if self._ignore_others:
+                    continue
                 raise self.error(-line, f"unknown column {name!r}; remove it, or use one of: {known}")
             if names.count(name) > 1:
                 raise self.error(-line, f"the column {name!r} is there twice")
@@ -100,16 +108,36 @@ class Sheet:
 
 def write_csv(out: TextIO, rows: Iterable[Mapping[str, Any]], *, header: bool = True) -> None:
     """The first row's keys are the header. What is nested is written as JSON."""
-    writer = csv.writer(out, lineterminator="\n")
     for number, row in enumerate(rows):
-        if header and not number:
-            writer.writerow(map(_cell, row))
-        writer.writerow(map(_cell, row.values()))
+        for cells in (row, row.values()) if header and not number else (row.values(),):
+            out.write(",".join(map(_cell, cells)) + "\n")
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict | list | bool):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+def csv_of(columns: Iterable[Sequence[str | int | None]]) -> str:
+    """The same CSV, for many rows at once: most columns need no care, or have few values."""
+    return "\n".join(map(",".join, zip(*map(_cells, columns), strict=True))) + "\n"
+
+
+def _cells(column: Sequence[Any]) -> Sequence[str]:
+    """A column's values are of one type, or `None`."""
+    if column[0] == column[-1] and column.count(column[0]) == len(column):
+        return [_cell(column[0])] * len(column)
+    kind = type(next(value for value in column if value is not None))
+    if kind is int:
+        return ["" if value is None else str(value) for value in column]
+    if kind is str:
+        cells = [value or "" for value in column]
+        joined = "\0".join(["", *cells])
+        if not any(mark in joined for mark in _QUOTED) and not _A_FORMULA.search(joined):
+            return cells
+    written = {value: _cell(value) for value in set(column)}
+    return list(map(written.__getitem__, column))
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    cell = msgspec.json.encode(value).decode() if isinstance(value, dict | list | bool) else str(value)
+    if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell):
+        cell = f"'{cell}"
+    return cell if _QUOTED.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"'

@@ -1,0 +1,42 @@
+"""A flat table as Parquet, with exact decimals and real timestamps."""
+
+from itertools import islice
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tollbook.errors import TollbookError
+from tollbook.reports.tabular import Table
+
+_PLACES = 23  # 38 digits are the most that every reader takes, and amounts are below 10^15
+_IN_A_GROUP = 200  # batches
+_TYPES = {
+    "text": pa.string(),
+    "json": pa.string(),
+    "integer": pa.int64(),
+    "boolean": pa.bool_(),
+    "amount": pa.decimal128(38, _PLACES),
+    "instant": pa.timestamp("ms", "UTC"),
+}
+
+
+def write_parquet(out: BinaryIO, table: Table) -> None:
+    schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.kinds.items()])
+    as_written = [_TYPES["text" if kind in ("amount", "instant") else kind] for kind in table.kinds.values()]
+    with pq.ParquetWriter(out, schema, compression="zstd") as writer:
+        while group := [
+            list(map(pa.array, columns, as_written)) for columns in islice(table.batches, _IN_A_GROUP)
+        ]:
+            columns = [_cast(field, chunks) for field, *chunks in zip(schema, *group, strict=True)]
+            writer.write_table(pa.table(columns, schema=schema))
+
+
+def _cast(field: Any, chunks: list[Any]) -> Any:
+    try:
+        return pa.concat_arrays(chunks).cast(field.type)
+    except pa.ArrowInvalid:
+        raise TollbookError(
+            f"A value of {field.name} has more than {_PLACES} decimal places, and Parquet would round it. "
+            "Export JSON Lines or CSV."
+        ) from None
