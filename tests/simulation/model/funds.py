@@ -1,6 +1,6 @@
-"""Credit lots. Each remembers what every open turn has reserved from it."""
+"""An account's credit. What a turn still reserves of expired credit is that turn's `kept`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 
 from tests.simulation.model.terms import ZERO
@@ -8,39 +8,53 @@ from tests.simulation.model.terms import ZERO
 
 @dataclass(eq=False)
 class Lot:
-    size: Decimal
+    left: Decimal
     expires_at: float
-    spent: Decimal = ZERO
-    reserved: dict = field(default_factory=dict)  # by turn
-
-    def free(self, now):
-        unused = self.size - self.spent - sum(self.reserved.values())
-        return max(ZERO, unused) if now < self.expires_at else ZERO
 
 
 class Funds:
     def __init__(self):
-        self.lots = []
+        self.allowance, self.allowance_spent = Lot(ZERO, 0), ZERO
+        self.top_ups = []
+        self.turns = []  # the open turns that these funds stand behind
 
-    def add(self, lot):
-        self.lots = sorted([*self.lots, lot], key=lambda lot: lot.expires_at)
-        return lot
+    @property
+    def lots(self):
+        return sorted([self.allowance, *self.top_ups], key=lambda lot: lot.expires_at)
 
-    def free(self, now):
-        return sum(lot.free(now) for lot in self.lots)
+    @property
+    def balance(self):
+        return sum(lot.left for lot in self.lots) + sum(turn.kept for turn in self.turns)
 
-    def balance(self, now):
-        return self.free(now) + sum(sum(lot.reserved.values()) for lot in self.lots)
+    @property
+    def free(self):
+        return self.balance - sum(turn.reserved for turn in self.turns)
 
-    def reserve(self, turn, amount, now):
-        """Makes the turn's reservation `amount`, from the lots that expire first."""
+    def expire(self, now):
+        """The lot that expires first stands behind the oldest turns, and they keep that much of it."""
         for lot in self.lots:
-            share = min(amount, lot.free(now) + lot.reserved.get(turn, ZERO))
-            lot.reserved[turn] = share
-            amount -= share
-        assert amount == 0
+            if lot.expires_at <= now:
+                for turn in sorted(self.turns, key=lambda turn: turn.id):
+                    share = min(lot.left, turn.reserved - turn.kept)
+                    turn.kept += share
+                    lot.left -= share
+                lot.left = ZERO
+        self.top_ups = [lot for lot in self.top_ups if lot.left]
+        if self.allowance.expires_at <= now:
+            self.allowance_spent = ZERO
 
-    def spend(self, turn, amount, now):
-        self.reserve(turn, amount, now)
+    def shortfall(self, allowance):
+        """How much of what is reserved would have nothing behind it, under an allowance of this size."""
+        return max(ZERO, self.allowance.left - max(ZERO, allowance - self.allowance_spent) - self.free)
+
+    def allow(self, allowance):
+        """It applies at once, less what was spent this period. What open turns rely on stays while they do."""
+        self.allowance.left = max(ZERO, allowance - self.allowance_spent) + self.shortfall(allowance)
+
+    def spend(self, amount):
         for lot in self.lots:
-            lot.spent += lot.reserved.pop(turn)
+            taken = min(amount, lot.left)
+            lot.left -= taken
+            amount -= taken
+            if lot is self.allowance:
+                self.allowance_spent += taken

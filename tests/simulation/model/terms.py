@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from decimal import ROUND_HALF_EVEN, Decimal
 from functools import cache
 from math import ceil
@@ -11,6 +11,15 @@ from zoneinfo import ZoneInfo
 ZERO, ENDLESS = Decimal(0), Decimal("Infinity")
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 ROLLING = {"90s rolling": 90 * SECOND, "20m rolling": 20 * MINUTE, "5h rolling": 5 * HOUR}
+
+# What every class has
+VALIDITY, IDLE, WAIT, MAX_RUNTIME = 5 * MINUTE, 15 * MINUTE, 2 * MINUTE, 30 * MINUTE
+MIN_OUTPUT, MAX_CALLS, GRANT = 10, 3, Decimal(60)
+WEIGHTS = {"a": Decimal(1), "b": Decimal("0.333333")}
+
+
+def timestamp(at):
+    return f"{datetime.fromtimestamp(at // SECOND, UTC):%Y-%m-%dT%H:%M:%S}.{at % SECOND:03}Z"
 
 
 def period(window, now, zone, anchor_day):
@@ -26,7 +35,7 @@ def _period(window, today, zone, anchor_day):
         return window == "day" or day.weekday() == 0
 
     def midnight(days):
-        day: date = next(filter(opens, (today + timedelta(n) for n in days)))
+        day = next(filter(opens, (today + timedelta(n) for n in days)))
         return int(datetime.combine(day, time(), ZoneInfo(zone)).timestamp()) * SECOND
 
     return midnight(range(0, -32, -1)), midnight(range(1, 33))
@@ -54,23 +63,26 @@ class Price:
     cost_multiplier: Decimal = ZERO
     block: Decimal | None = None
     minimum: Decimal = ZERO
-    ceiling: Decimal | None = None
+    ceiling: Decimal = ENDLESS
 
-    def uncapped(self, units=ZERO, cost=ZERO):
+    def uncapped(self, units, cost):
         if self.block:
             units = ceil(units / self.block) * self.block
-        return self.per_turn + self.per_unit * units + self.cost_multiplier * cost
-
-    def of(self, units=ZERO, cost=ZERO):
-        price = min(self.ceiling or ENDLESS, max(self.minimum, self.uncapped(units, cost)))
+        price = max(self.minimum, self.per_turn + self.per_unit * units + self.cost_multiplier * cost)
         return price.quantize(Decimal("1e-12"), ROUND_HALF_EVEN)
+
+    def of(self, units, cost):
+        return min(self.ceiling, self.uncapped(units, cost))
 
 
 @dataclass(frozen=True)
 class Plan:
     allowance: Bound | None
+    unlimited: bool
     limits: tuple[Bound, ...]
     max_unbilled: Bound
+    max_concurrent: int
+    shadow: bool
     timezone: str
     call: Price
     chat: Price
