@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from tests.simulation import detours, settings
 from tests.simulation.model.books import Account
-from tests.simulation.model.terms import DAY, HOUR, MINUTE, ZERO
+from tests.simulation.model.terms import DAY, HOUR, MAX_RUNTIME, MINUTE, ZERO
 from tests.simulation.network import Message
 from tests.simulation.settings import ACCOUNTS, GROUPS, PLANS, STEADY_GROUP, STEADY_PLAN
 from tollbook.core.instants import NEVER
@@ -98,5 +98,7 @@ class Operator:
             self.books.terms = terms
 
     def _prune(self, _):
-        self.world.note("prune")
-        prune(self.story.ledger.database, self.story.now, DAY)
+        """It must change nothing, except that a turn which is past its runtime may lose its name."""
+        if all(self.story.now < turn.started_at + MAX_RUNTIME for turn in self.books.open_turns()):
+            self.world.note("prune")
+            prune(self.story.ledger.database, self.story.now, DAY)

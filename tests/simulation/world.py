@@ -58,6 +58,7 @@ class World:
         self.story = Story(database, settings.toml(terms), f"{day}T00:00:00Z")
         self.story.now -= self.rng.randint(0, 3 * DAY)
         self.books, self.network, self.nodes = Books(terms, self.story.now), Network(self.rng), []
+        self.dead_nodes = []  # a detour: a new `Runner` must not get the memory address of an old one
         self.gateways, self.clients, self.operator = Gateways(self), Clients(self), Operator(self)
 
     async def run(self):
@@ -156,5 +157,6 @@ class World:
     async def _restart(self):
         self.note("crash")
         await self.nodes[0].close()
+        self.dead_nodes.append(self.nodes[0])
         self.nodes[0] = Node(self.story.ledger, bool(self.nodes[0].runner))
         self.gateways.crash()
