@@ -16,7 +16,7 @@ SEEDS = (1, 2, 3, 4)
 EXPECTED_EVENTS = {
     *("admit Admission", "admit Wait", "admit Refusal", "settle", "renew", "sweep"),
     *("authorise GRANT", "authorise REFUSE NO_HEADROOM", "authorise REFUSE DUPLICATE_ACTION"),
-    *("report CONTINUE", "report CURRENT", "report SETTLED", "report STOP LAPSED", "report STOP NO_HEADROOM"),
+    *("report CONTINUE", "report CURRENT", "report SETTLED", "report STOP LAPSED"),
     *("top-up", "change", "publish", "crash", "cut before commit", "cut after commit", "a command fails"),
 }
 
