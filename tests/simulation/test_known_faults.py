@@ -29,6 +29,16 @@ def test_calls_in_flight_settle_after_a_move_to_a_smaller_allowance(begin):
     assert (story.show().charged, story.show().balance) == ("8", "0")
 
 
+@known("likewise for idle turns, and then every command on the account fails", BrokenInvariant)
+def test_idle_turns_end_after_a_move_to_a_smaller_allowance(begin):
+    story = begin(TWO_PLANS)
+    story.spend(400, turn="first")
+    story.spend(400, turn="second")
+    story.run(ChangeAccount("default/ana", "small"))
+    story.wait("16m")
+    assert story.show().charged == "8"
+
+
 @known("allowance that was kept for a call is forfeited, though the plan gives it again")
 def test_an_allowance_that_is_lowered_and_restored_is_whole(begin):
     story = begin(TWO_PLANS)
@@ -77,6 +87,16 @@ def test_a_lapse_counts_on_its_own_day_beside_an_idle_turn(begin):
     desk.report(50)  # lapses at 23:49:05
     story.go_to("2027-03-11T00:10:00Z")
     assert story.show().limits[0].used == "1"
+
+
+@known("the allowance goes back to the day before, and is then renewed once more")
+def test_a_clock_that_steps_back_over_midnight_gives_no_second_allowance(begin):
+    story = begin(plan('allowance = "5/day"'), "2027-03-11T00:00:01Z")
+    story.spend(500)
+    story.go_to("2027-03-10T23:59:59Z")
+    story.run(ChangeAccount("default/ana", barred=False))  # or any change of the terms
+    story.go_to("2027-03-11T00:00:02Z")
+    assert story.show().balance == "0"
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
