@@ -4,7 +4,7 @@ from bisect import bisect_left
 from decimal import Decimal
 
 from tests.simulation.model.books import Hold, Turn
-from tests.simulation.model.terms import IDLE, MAX_RUNTIME, MIN_OUTPUT, VALIDITY, WAIT, ZERO
+from tests.simulation.model.terms import IDLE, MAX_RUNTIME, MIN_OUTPUT, MINUTE, VALIDITY, WAIT, ZERO
 
 TOKEN = Decimal("0.01")
 REFUSED = {"answer": "Refusal"}
@@ -28,6 +28,7 @@ class GatewayTurn(Turn):
             if hold.expires_at <= self.books.now:
                 self.lost.add(call_id)
                 self.books.count_unbilled(self, self.holds.pop(call_id).if_lost)
+                self.idle_at = self.books.now + IDLE
         self.books.settle(self)
         self.end_if_done()
 
@@ -126,4 +127,5 @@ class Calls:
     def _wait(self, turn, ends, asked_at):
         if self.books.now < asked_at + WAIT:
             return {"answer": "Wait"}
+        turn.idle_at = max(turn.idle_at, self.books.now + MINUTE)  # it stays open for a repeat
         return turn.stop() if ends else REFUSED
