@@ -71,6 +71,8 @@ class Node:
         database = self.ledger.database
         if fate in (Fate.CUT_BEFORE, Fate.CUT_AFTER):
             name, cut = ("run", _cut_postgres) if database.shared else ("commit", _cut_sqlite)
+            if self.retries:
+                name, cut = "run_soon", _cut_postgres_soon
             with patch.object(database, name, cut(database, fate is Fate.CUT_AFTER)):
                 yield
         else:
@@ -89,14 +91,29 @@ def _cut_sqlite(database, commits):
 
 
 def _cut_postgres(database, commits):
-    run, armed = database.run, True
+    run = database.run
 
     def cut(*statements):
+        if statements[-1] != b"COMMIT":
+            return run(*statements)
+        if commits:
+            run(*statements)
+        database.close()
+        raise LedgerUnavailable("The connection was cut.")
+
+    return cut
+
+
+def _cut_postgres_soon(database, commits):
+    """Only the first commit, so that the `Runner` can ask about it on a new connection."""
+    run, armed = database.run_soon, True
+
+    async def cut(*statements):
         nonlocal armed
         if not armed or statements[-1] != b"COMMIT":
-            return run(*statements)
+            return await run(*statements)
         armed = False
-        run(*statements[:-1], b"COMMIT" if commits else b"SELECT 1")
+        await run(*statements[:-1], b"COMMIT" if commits else b"SELECT 1")
         database.close()
         raise LedgerUnavailable("The connection was cut.")
 

@@ -9,17 +9,15 @@ from tests.pulse.desk import Desk, settings
 from tests.simulation.nodes import Fate, Node, Watched
 from tests.support.story import plan
 from tollbook.core.manage import AddCredit, ChangeAccount
-from tollbook.errors import BrokenInvariant
 from tollbook.store.postgres import transactor
 
 TWO_PLANS = plan('allowance = "10/month"', "[plans.small]", 'allowance = "3/month"')
 
 
-def known(reason, raises=AssertionError):
-    return pytest.mark.xfail(strict=True, reason=reason, raises=raises)
+def known(reason):
+    return pytest.mark.xfail(strict=True, reason=reason, raises=AssertionError)
 
 
-@known("the first call spends the credit that stood behind the second", BrokenInvariant)
 def test_calls_in_flight_settle_after_a_move_to_a_smaller_allowance(begin):
     story = begin(TWO_PLANS)
     first, second = story.hold(400), story.hold(400)
@@ -29,7 +27,6 @@ def test_calls_in_flight_settle_after_a_move_to_a_smaller_allowance(begin):
     assert (story.show().charged, story.show().balance) == ("8", "0")
 
 
-@known("likewise for idle turns, and then every command on the account fails", BrokenInvariant)
 def test_idle_turns_end_after_a_move_to_a_smaller_allowance(begin):
     story = begin(TWO_PLANS)
     story.spend(400, turn="first")
@@ -37,6 +34,15 @@ def test_idle_turns_end_after_a_move_to_a_smaller_allowance(begin):
     story.run(ChangeAccount("default/ana", "small"))
     story.wait("16m")
     assert story.show().charged == "8"
+
+
+@known("a charge that is taken from the withdrawn allowance leaves the new one whole")
+def test_a_call_in_flight_counts_against_the_smaller_allowance(begin):
+    story = begin(TWO_PLANS)
+    call = story.hold(800)
+    story.run(ChangeAccount("default/ana", "small"))
+    call.deliver(400)
+    assert story.show().balance == "0"
 
 
 @known("allowance that was kept for a call is forfeited, though the plan gives it again")

@@ -25,7 +25,7 @@ FAULTS = {
     "a change of plan forgets what was spent": (funds._apply_allowance, " - account.allowance_spent", ""),
     "credit is spent in the order it was added": (
         funds.grant,
-        "insort(account.lots, lot, key=lambda lot: lot.expires_at)",
+        "insort(account.lots, lot, key=_spending_order)",
         "account.lots.append(lot)",
     ),
     "a charge counts for the first group only": (
