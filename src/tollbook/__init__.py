@@ -1,1 +1,21 @@
-"""Spending limits that hold, and a ledger of what each turn cost."""
+"""Spending limits that hold, and a ledger of what each turn cost.
+
+The SDK is loaded on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tollbook.sdk.aio import AsyncClient
+    from tollbook.sdk.sync import Client
+    from tollbook.sdk.values import ApiError, Record, Refused, Replayed, Unavailable
+
+__all__ = ["ApiError", "AsyncClient", "Client", "Record", "Refused", "Replayed", "Unavailable"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tollbook' has no attribute {name!r}")
+    module = {"Client": "sync", "AsyncClient": "aio"}.get(name, "values")
+    return getattr(import_module(f"tollbook.sdk.{module}"), name)

@@ -1,12 +1,16 @@
 """Who is calling: keys looked up by their secret, each with a rate limit."""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 from tollbook.clock import now_ms
 from tollbook.store import keys
 from tollbook.store.database import Database
 from tollbook.store.keys import Key
 from tollbook.store.worker import Worker
+
+T = TypeVar("T")
 
 _PATIENCE_S = 1.5
 _MOST_REMEMBERED = 100_000
@@ -25,11 +29,13 @@ class Access:
     async def key(self, secret: bytes) -> Key | None:
         known = self._known  # if that is replaced meanwhile, what we find may be revoked already: not kept
         key = known.get(secret)
-        if key is None and (
-            key := await self._worker.call(keys.find, self._database, secret, within_s=_PATIENCE_S)
-        ):
+        if key is None and (key := await self.read(keys.find, secret)):
             known[secret] = key
         return key if key and key.works_at(now_ms()) else None
+
+    async def read(self, look_up: Callable[..., T], *arguments: object) -> T:
+        """A quick look at the ledger, outside any batch."""
+        return await self._worker.call(look_up, self._database, *arguments, within_s=_PATIENCE_S)
 
     def allows_request(self, key: Key) -> bool:
         """A token bucket that holds one second of requests."""
@@ -43,7 +49,7 @@ class Access:
         """Called several times a second, which is how soon a revoked key stops working on every node."""
         full_since = time.monotonic() - 1
         self._buckets = {key_id: bucket for key_id, bucket in self._buckets.items() if bucket[1] > full_since}
-        revocations = await self._worker.call(keys.revocations, self._database, within_s=_PATIENCE_S)
+        revocations = await self.read(keys.revocations)
         if revocations != self._revocations or len(self._known) > _MOST_REMEMBERED:
             self._revocations, self._known = revocations, dict(self._fixed)
 

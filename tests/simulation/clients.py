@@ -6,7 +6,6 @@ from decimal import Decimal
 from itertools import count
 
 from tests.pulse.desk import Desk, ids
-from tests.simulation import detours
 from tests.simulation.model.actions import Actions
 from tests.simulation.model.terms import MAX_CALLS, WEIGHTS, ZERO
 from tests.simulation.network import Message
@@ -79,12 +78,7 @@ class Clients:
         def predict(_):
             return self.model.report(client.action_id, turn_id, int(seq), final, calls)
 
-        def may_go():
-            return final or not detours.overshoots_old_grant(
-                self.model.recognised(client.action_id), int(seq), calls
-            )
-
-        self._send(f"report on {seq}", client, body, grant_id, predict, may_go=may_go)
+        self._send(f"report on {seq}", client, body, grant_id, predict)
 
     def _use(self, client):
         """The Calls that a Report carries: none for a heartbeat."""
@@ -98,7 +92,7 @@ class Clients:
         client.calls[call] = units | {unit: units.get(unit, ZERO) + more}
         return dict(sorted(client.calls.items())) if rng.random() < 0.3 else {call: client.calls[call]}
 
-    def _send(self, kind, client, body, grant_id, predict, **more):
+    def _send(self, kind, client, body, grant_id, predict):
         def command():
             return self.desk.command(ids(client.action_id, client.account) | body, grant_id)
 
@@ -110,9 +104,7 @@ class Clients:
             client.told_to_stop = not told.get("actionLive")
 
         about = *kind.split(" ", 1), client.account, client.action_id, body
-        self.world.network.send(
-            Message(about, command, predict, _document, on_answer, **more), self.world.story.now
-        )
+        self.world.network.send(Message(about, command, predict, _document, on_answer), self.world.story.now)
 
 
 def _written(units):

@@ -1,6 +1,5 @@
 """Gateways: they ask for calls, renew them and settle them, or forget them in a crash."""
 
-from tests.simulation import detours
 from tests.simulation.model.calls import Calls
 from tests.simulation.model.terms import DAY
 from tests.simulation.network import Message
@@ -97,7 +96,6 @@ class Gateways:
         asked = call.command
         message = Message((*about, asked.account, asked.submitted_at), lambda: command, predict)
         message.stale_at = asked.submitted_at + DAY
-        message.may_go = lambda: not detours.is_late_for_stopped_turn(self.model.turn_of[asked.id], asked.id)
         self.world.network.send(message, self.world.story.now)
 
 

@@ -14,7 +14,6 @@ class Message:
     predict: Callable  # puts that command to the model, and returns what the answer must contain
     observe: Callable = lambda answer: answer  # the core's answer as plain values
     on_answer: Callable = lambda answer: None  # the sender's reaction, if it hears
-    may_go: Callable = lambda: True  # false while it would run into a known fault
     stale_at: float = inf  # when its sender has given up for good
 
 

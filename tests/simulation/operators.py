@@ -5,7 +5,7 @@ from itertools import count
 
 from msgspec import to_builtins
 
-from tests.simulation import detours, settings
+from tests.simulation import settings
 from tests.simulation.model.books import Account
 from tests.simulation.model.terms import DAY, HOUR, MAX_RUNTIME, MINUTE, ZERO
 from tests.simulation.network import Message
@@ -63,18 +63,11 @@ class Operator:
         fields = {"anchor": date(2024, 1, change["anchor_day"])} if "anchor_day" in change else change
         command = ChangeAccount(f"default/{name}", **fields)
 
-        def may_go():
-            account = self.books.accounts[name]
-            return not detours.undercuts_turns(
-                account, self.books.terms.plans[change.get("plan", account.plan)]
-            )
-
         message = Message(
             ("change", name, change),
             lambda: command,
             lambda _: self.books.change(name, **change),
             to_builtins,
-            may_go=may_go,
         )
         self.world.network.send(message, self.story.now)
 
@@ -90,12 +83,9 @@ class Operator:
 
     def _publish(self, _):
         terms = settings.next_terms(self.rng, self.books.terms)
-        if not any(
-            detours.undercuts_turns(one, terms.plans[one.plan]) for one in self.books.accounts.values()
-        ):
-            self.world.note("publish", terms)
-            self.story.configure(settings.toml(terms))
-            self.books.terms = terms
+        self.world.note("publish", terms)
+        self.story.configure(settings.toml(terms))
+        self.books.terms = terms
 
     def _prune(self, _):
         """It must change nothing, except that a turn which is past its runtime may lose its name."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 from random import Random
 from unittest.mock import patch
 
-from tests.simulation import checks, clock, detours, settings
+from tests.simulation import checks, clock, settings
 from tests.simulation.clients import Clients
 from tests.simulation.gateways import Gateways
 from tests.simulation.model.books import Books
@@ -58,7 +58,6 @@ class World:
         self.story = Story(database, settings.toml(terms), f"{day}T00:00:00Z")
         self.story.now -= self.rng.randint(0, 3 * DAY)
         self.books, self.network, self.nodes = Books(terms, self.story.now), Network(self.rng), []
-        self.dead_nodes = []  # a detour: a new `Runner` must not get the memory address of an old one
         self.gateways, self.clients, self.operator = Gateways(self), Clients(self), Operator(self)
 
     async def run(self):
@@ -77,7 +76,7 @@ class World:
 
     async def _step(self):
         rng = self.rng
-        await self._go_to(clock.next_instant(rng, self.books))
+        self._go_to(clock.next_instant(rng, self.books))
         for actor in rng.choices(
             (self.gateways, self.clients, self.operator), (4, 3, 3), k=rng.randint(1, 3)
         ):
@@ -89,10 +88,7 @@ class World:
         fate = rng.choices(list(Fate), (94, 2, 2, 2 if self.nodes[0].runner else 0))[0]
         await self._deliver(self.network.arrivals(self.story.now, rng.choice((1, 3, 12))), fate)
 
-    async def _go_to(self, instant):
-        while (sooner := detours.sweep_needed_at(self.books, instant)) is not None:
-            self.story.now = self.books.now = max(sooner, self.story.now)
-            await self._sweep()
+    def _go_to(self, instant):
         self.story.now = self.books.now = instant
 
     async def _sweep(self):
@@ -112,7 +108,7 @@ class World:
     async def _wind_down(self):
         """Everyone falls silent. Every turn must end by itself, and all credit that can expire does."""
         for _ in range(2):
-            await self._go_to(self.story.now + 3 * DAY)
+            self._go_to(self.story.now + 3 * DAY)
             await self._sweep()
         await self._deliver([self.operator.show(name) for name in settings.ACCOUNTS], Fate.COMMIT)
         checks.audit(self.story, self.books, self.operator.paid)
@@ -122,9 +118,8 @@ class World:
         commits = fate is not Fate.CUT_BEFORE or node.retries
         sent = []
         for message in messages:
-            if message.may_go():  # judged on the model as the messages before it have left it
-                command = message.command()
-                sent.append((message, Watched(command), message.predict(command) if commits else None))
+            command = message.command()
+            sent.append((message, Watched(command), message.predict(command) if commits else None))
         if not sent:
             return
         batch = [watched for _, watched, _ in sent]
@@ -157,6 +152,5 @@ class World:
     async def _restart(self):
         self.note("crash")
         await self.nodes[0].close()
-        self.dead_nodes.append(self.nodes[0])
         self.nodes[0] = Node(self.story.ledger, bool(self.nodes[0].runner))
         self.gateways.crash()

@@ -140,6 +140,24 @@ def bar_or_unbar(
     print_account(session.ledger.run(change), as_json)
 
 
+@app.command()
+def close(
+    account: AccountArgument,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Close an account for good: take back its credit and revoke its keys. Its records stay."""
+    from tollbook.core.manage import CloseAccount
+    from tollbook.store import keys
+
+    session = open_session(home, tenant)
+    with session.ledger.transaction() as (books, now):
+        view = CloseAccount(session.account(account)).decide(books, now)
+        keys.revoke_all(session.ledger.database, session.tenant, account, now)
+    print_account(view, as_json)
+
+
 @app.command("import")
 def import_file(
     file: Annotated[Path, typer.Argument(metavar="FILE.csv")],
@@ -195,7 +213,7 @@ def print_account(view: "AccountView", as_json: bool) -> None:
 
 
 def _plan(view: "AccountView") -> str:
-    return f"{view.plan} (barred)" if view.barred else view.plan
+    return f"{view.plan} ({'closed' if view.closed else 'barred'})" if view.barred else view.plan
 
 
 def _available(view: "AccountView") -> str:

@@ -1,4 +1,4 @@
-"""`credit add`."""
+"""`credit add` and `credit revoke`."""
 
 import sys
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 from tollbook.cli.accounts import print_account
 from tollbook.cli.common import AccountArgument, HomeOption, JsonOption, TenantOption, new_app, open_session
 
-app = new_app("Top up accounts.")
+app = new_app("Top up accounts, and take top-ups back.")
 
 
 @app.command()
@@ -43,4 +43,24 @@ def add(
         view = ShowAccount(command.account).decide(books, now)
     if not added:
         print("That ref was added before, so nothing changed.", file=sys.stderr)
+    print_account(view, as_json)
+
+
+@app.command()
+def revoke(
+    account: AccountArgument,
+    ref: Annotated[str, typer.Option(help="The ref that it was added with.")],
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    tenant: TenantOption = None,
+) -> None:
+    """Take back the unspent part of a top-up."""
+    from tollbook.core.manage import RevokeCredit, ShowAccount
+    from tollbook.core.money import text
+
+    session = open_session(home, tenant)
+    with session.ledger.transaction() as (books, now):
+        taken = RevokeCredit(session.account(account), ref).decide(books, now)
+        view = ShowAccount(session.account(account)).decide(books, now)
+    print(f"Took back {text(taken)} {view.currency}.", file=sys.stderr)
     print_account(view, as_json)

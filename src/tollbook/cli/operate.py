@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tollbook.cli import ledger
+from tollbook.cli import corrections, ledger
 from tollbook.cli.common import (
     AccountArgument,
     HomeOption,
@@ -18,6 +18,7 @@ from tollbook.cli.common import (
 from tollbook.cli.reports import AccountOption, SinceOption, UntilOption
 
 app = new_app()
+app.add_typer(corrections.app)
 app.add_typer(ledger.app)
 pulse = new_app("Read Pulse's audit rows, its gateways' clocks, reduced grants and unsettled use.")
 app.add_typer(pulse, name="pulse")

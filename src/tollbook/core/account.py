@@ -41,12 +41,16 @@ class Account(Exposure, kw_only=True):
     groups: tuple[str, ...] = ()
     anchor: date | None = None
     barred: bool = False
+    closed: bool = False  # barred for good, with no credit
+    boosts: list[tuple[Decimal, int]] = []  # what each adds to its own limits, and until when
     balance: Decimal = ZERO  # the sum of the lots
     lots: list[Lot] = []  # in the order of spending: the first to expire comes first
     unfunded: Decimal = ZERO  # the part of `reserved` that an unlimited allowance stands behind
     in_flight: int = 0  # open holds
     allowance_spent: Decimal = ZERO  # in the period that ends at `allowance_ends_at`
     allowance_ends_at: int = 0
+    allowance_over: bool = False  # it was lowered, and open turns still reserve more of it than is due
+    refreshed_at: int = 0
     # What makes the next command look closer: newer terms, a lot or period that ends, a turn that is due.
     terms_version: int = 0
     funds_change_at: int = 0

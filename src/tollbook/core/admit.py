@@ -16,7 +16,7 @@ from tollbook.core.permit import check_permitted, no_account
 from tollbook.core.rates import Card
 from tollbook.core.refusal import Cause, Refusal
 from tollbook.core.sizing import Size, busy, fit, line_to_join
-from tollbook.core.terms import DEFAULT, TurnClass
+from tollbook.core.terms import DEFAULT, MAINTENANCE, TurnClass
 from tollbook.core.turn import NO_LABELS, Breach, Ending, Hold, Labels, Route, Turn
 
 REASONING_FLOOR = 1024  # the least that providers let a model think
@@ -135,9 +135,7 @@ class AdmitCall(Struct, gc=False):
     def _admit(
         self, books: Books, account: Account, turn: Turn, now: int
     ) -> Admission | Refusal | Wait | Recount:
-        if refusal := self._check_price(books, account, turn, now) or check_permitted(
-            books, account, self.ask
-        ):
+        if refusal := pin_price(books, account, turn, now) or check_permitted(books, account, self.ask):
             return refusal
         rules = books.pinned(turn).turn_class(turn.turn_class)
         ways = self._ways(books, turn, now)
@@ -162,21 +160,6 @@ class AdmitCall(Struct, gc=False):
         else:
             return fitted
         return self._hold(books, account, turn, rules, ways, size, now)
-
-    def _check_price(self, books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:
-        plan = books.snapshot.terms.plans.get(account.plan)
-        if plan is None:
-            return Refusal(Cause.NO_PRICE, f"The plan {account.plan} of account {account.name} is gone.")
-        if turn.started_at is None:
-            price = plan.prices.get(turn.turn_class) or plan.prices.get(DEFAULT)
-            known = turn.turn_class in plan.prices or turn.turn_class in books.snapshot.terms.classes
-            rules = books.snapshot.turn_class(turn.turn_class)
-            if not (known and price and price.flat is None) or rules.units:
-                message = f"The plan {account.plan} has no gateway price for the class {turn.turn_class}."
-                return Refusal(Cause.NO_PRICE, message)
-            life.pin_terms(books, account, turn, price, now)
-            turn.shadow = plan.gate == "shadow"
-        return None
 
     def _ways(self, books: Books, turn: Turn, now: int) -> list[_Way] | Refusal:
         """The upstreams that have rates for all that the call names."""
@@ -303,6 +286,24 @@ class AdmitCall(Struct, gc=False):
     def _bind_task(self, books: Books, turn: Turn, now: int) -> None:
         if self.labels.task and not self.ends_turn:
             bindings.bind(books, turn, bindings.task(self.labels.task), now)
+
+
+def pin_price(books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:
+    plan = books.snapshot.terms.plans.get(account.plan)
+    if plan is None:
+        return Refusal(Cause.NO_PRICE, f"The plan {account.plan} of account {account.name} is gone.")
+    if turn.started_at is None:
+        price = plan.prices.get(turn.turn_class) or plan.prices.get(DEFAULT)
+        known = any(
+            turn.turn_class in names for names in (plan.prices, books.snapshot.terms.classes, [MAINTENANCE])
+        )
+        rules = books.snapshot.turn_class(turn.turn_class)
+        if not (known and price and price.flat is None) or rules.units:
+            message = f"The plan {account.plan} has no gateway price for the class {turn.turn_class}."
+            return Refusal(Cause.NO_PRICE, message)
+        life.pin_terms(books, account, turn, price, now)
+        turn.shadow = plan.gate == "shadow"
+    return None
 
 
 def _covers(budget: Budget, spare: Bound, first: Bound, size: Size) -> bool:

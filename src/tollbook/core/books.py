@@ -7,9 +7,9 @@ from typing import Any, Generic, Protocol, TypeVar
 from msgspec import Struct
 
 from tollbook.core.account import Account, Exposure
-from tollbook.core.entries import Movement, Span
+from tollbook.core.entries import Movement, PastSpan, Span
 from tollbook.core.instants import NEVER
-from tollbook.core.record import Entry
+from tollbook.core.record import Entry, Record
 from tollbook.core.snapshot import Snapshot
 from tollbook.core.tally import Marks, Tally
 from tollbook.core.turn import Binding, Turn
@@ -31,6 +31,12 @@ class Source(Marks, Protocol):
     def due_accounts(self, now: int, limit: int) -> list[str]: ...
 
     def credit_by_ref(self, account: str, ref: str) -> Decimal | None: ...
+
+    def records(self, account: str, turn_id: str) -> list[tuple[Record, Decimal]]: ...
+
+    def span(self, account: str, span_id: str) -> PastSpan | None: ...
+
+    def replacement(self, account: str, span_id: str) -> PastSpan | None: ...
 
     def snapshot(self, version: int) -> Snapshot: ...
 

@@ -26,6 +26,19 @@ UNKNOWN = Part(ZERO, "unknown")
 UNKNOWN_INFERENCE: Cost = {"inference_input_uncached": UNKNOWN, "inference_output": UNKNOWN}
 
 
+COMPONENTS: dict[str, Component] = {
+    "model": "inference_output",  # for a bare amount, which cannot be split
+    "tool": "tool_execution",
+    "guard": "guard",
+    "retrieval": "retrieval",
+    "infrastructure": "infrastructure",
+}
+
+
+def unknown_cost(kind: str) -> Cost:
+    return dict(UNKNOWN_INFERENCE) if kind == "model" else {COMPONENTS[kind]: UNKNOWN}
+
+
 def add_part(cost: Cost, component: Component, part: Part) -> None:
     """A component is the sum of its parts, and takes the weakest provenance among them."""
     had = cost.get(component)

@@ -7,7 +7,7 @@ from tollbook.core import stored
 from tollbook.core.books import Books
 from tollbook.core.bound import Ask
 from tollbook.core.instants import DAY, NEVER, SECOND
-from tollbook.core.lapse import LATE_WINDOW
+from tollbook.core.life import LATE_WINDOW
 from tollbook.core.settle import SettleCall
 from tollbook.core.turn import Binding
 

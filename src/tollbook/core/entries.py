@@ -7,11 +7,10 @@ from msgspec import Struct
 
 from tollbook.core.cost import Cost
 from tollbook.core.money import ZERO
-from tollbook.core.turn import Route, Turn
-from tollbook.core.usage import Tokens
+from tollbook.core.turn import Route, SpanKind, Turn
+from tollbook.core.usage import Tokens, Usage
 
 MovementKind = Literal["credit", "allowance", "expiry", "charge", "release", "correction", "revoke"]
-SpanKind = Literal["model", "tool", "guard", "retrieval", "infrastructure"]
 SpanStatus = Literal["delivered", "undelivered", "rejected", "provider_error", "lost"]
 
 
@@ -26,6 +25,13 @@ class Movement(Struct, gc=False):
     turn_id: str | None = None
     ref: str | None = None
     revenue: Decimal = ZERO  # what was paid for the credit that this used up
+
+
+class Rating(Struct, array_like=True, gc=False):
+    """What a span's cost was worked out from, so that it can be worked out again."""
+
+    model: str  # as it was asked for
+    usages: list[Usage]
 
 
 class Span(Struct, gc=False):
@@ -44,3 +50,21 @@ class Span(Struct, gc=False):
     kind: SpanKind = "model"
     name: str | None = None  # of a tool, a guard or an index
     orphan: bool = False  # it named no turn that exists: `turn` only says whose it is
+    rating: Rating | None = None
+
+
+class PastSpan(Struct):
+    """A span as it was written."""
+
+    id: str
+    turn_id: str | None
+    started_at: int
+    ended_at: int
+    route: Route | None
+    status: SpanStatus
+    kind: SpanKind
+    name: str | None
+    response_id: str | None
+    tokens: Tokens
+    cost: Cost
+    rating: Rating | None

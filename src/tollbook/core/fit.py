@@ -46,6 +46,9 @@ class Budget:
     def price_of(self, cost: Decimal, units: Decimal = ZERO) -> Decimal | None:
         """What this much more would add to the turn's charge, or `None` past its ceiling."""
         turn = self.turn
+        for hold in turn.holds.values():
+            if hold.kind != "model":  # it may enclose this work, and so cannot be waited for
+                cost += hold.cost
         price = self._price(turn.units + units, turn.billable_cost + cost)
         return None if price is None else price - turn.uncollected - turn.accrued
 

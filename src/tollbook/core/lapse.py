@@ -7,13 +7,12 @@ from msgspec import Struct
 from tollbook.core import bindings, funds, life, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
-from tollbook.core.cost import UNKNOWN_INFERENCE
+from tollbook.core.cost import unknown_cost
 from tollbook.core.entries import Span
-from tollbook.core.instants import DAY, MINUTE, NEVER
+from tollbook.core.instants import MINUTE, NEVER
 from tollbook.core.turn import Ending, Turn
 from tollbook.core.usage import Tokens
 
-LATE_WINDOW = DAY  # how long the usage of a lost call is still taken
 REPEAT_WINDOW = MINUTE  # how long a turn waits for a failed call to be sent again
 _SWEPT_AT_ONCE = 200
 
@@ -43,7 +42,8 @@ def current_or_new_account(books: Books, account_id: str, now: int) -> Account |
 
 def _lapse_overdue(books: Books, account: Account, now: int) -> None:
     account.due_at = NEVER
-    for turn in sorted(books.turns_of(account.id), key=lambda turn: turn.due_at):
+    # Actions end at their own instants and other turns now, so this is the order of their charges.
+    for turn in sorted(books.turns_of(account.id), key=lambda turn: (not turn.metered, turn.due_at)):
         if turn.due_at > now:
             account.due_at = min(account.due_at, turn.due_at)
         elif turn.metered:
@@ -60,7 +60,7 @@ def _lapse_grant(books: Books, account: Account, turn: Turn, now: int) -> None:
         reservation.lift_hold(books, account, turn, hold_id)
     reservation.settle(books, account, turn, now)
     turn.ending, turn.stop_reason = Ending.ABANDONED, "LAPSED"
-    turn.forget_at = ended_at + LATE_WINDOW
+    turn.forget_at = ended_at + life.LATE_WINDOW
     life.end(books, account, turn, ended_at)
 
 
@@ -70,10 +70,13 @@ def lose_calls(books: Books, account: Account, turn: Turn, now: int, overdue_at:
         if hold.expires_at > (now if hold.deferred else overdue_at):
             continue
         reservation.lift_hold(books, account, turn, call_id)
-        span = Span(call_id, turn, hold.started_at, now, hold.route, "lost", UNKNOWN_INFERENCE, Tokens())
+        span = Span(
+            call_id, turn, hold.started_at, now, hold.route, "lost", unknown_cost(hold.kind), Tokens()
+        )
+        span.kind, span.name = hold.kind, hold.name
         life.add_span(books, turn, span)
         reservation.count_unbilled(books, account, turn, hold.if_lost, now)
-        turn.attempts += 1
+        turn.attempts += hold.kind == "model"
         turn.lost.append(call_id)
         if hold.route and hold.route not in turn.routes:
             turn.routes.append(hold.route)
@@ -110,8 +113,6 @@ def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
     if turn.holds or (not turn.closing and now < turn.idle_at):
         life.keep_open(books, account, turn)
         return
-    if turn.lost:
-        turn.forget_at = now + LATE_WINDOW
     life.end(books, account, turn, now)
     if turn.started_at is None:  # it was told to try again, and never did
         books.open_turns.drop(account.id, turn.id)

@@ -5,19 +5,21 @@ from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
-from tollbook.core import limits, outcomes, reservation
+from tollbook.core import funds, limits, outcomes, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, add_cost
 from tollbook.core.entries import Span
-from tollbook.core.instants import local
+from tollbook.core.instants import DAY, local
 from tollbook.core.metered import Growth, call_spans
 from tollbook.core.money import ZERO
 from tollbook.core.price import Price
-from tollbook.core.record import write_record
+from tollbook.core.record import Record, write_record
 from tollbook.core.refusal import Refusal
 from tollbook.core.turn import Breach, Ending, Turn
 from tollbook.core.usage import Tokens
+
+LATE_WINDOW = DAY  # how long the usage of a lost call is still taken
 
 
 def pin_terms(books: Books, account: Account, turn: Turn, price: Price, now: int) -> None:
@@ -49,6 +51,8 @@ def add_span(books: Books, turn: Turn, span: Span) -> None:
 
 def add_call_spans(books: Books, turn: Turn, counted_in: Turn, calls: Growth, at: int) -> None:
     """A metered turn's Calls keep growing until it ends, so their spans are written only then."""
+    if turn.routes:
+        return  # its real calls were attached to it, and the meter would only estimate them again
     spans = call_spans(turn, counted_in, books.pinned(turn).turn_class(turn.turn_class), calls, at)
     for span in spans:
         add_span(books, counted_in, span)
@@ -87,13 +91,14 @@ def end(books: Books, account: Account | None, turn: Turn, at: int) -> None:
     if turn.metered:
         add_call_spans(books, turn, turn, turn.metered.calls, at)
     turn.ended_at = at
-    revenue = ZERO
+    if turn.lost or turn.steps:  # their usage may still arrive, or be sent again
+        turn.forget_at = max(turn.forget_at, at + LATE_WINDOW)
     if account and turn.started_at is not None:
-        revenue = reservation.resolve(books, account, turn, at)
+        reservation.resolve(books, account, turn, at)
         books.open_turns.drop(account.id, turn.id)
     if turn.forget_at > at:
         books.ended_turns.put(turn, turn.account, turn.id)
-    books.records.append(write_record(books.pinned(turn), turn, books.transaction_id, at, revenue))
+    books.records.append(write_record(books.pinned(turn), turn, books.transaction_id, at))
 
 
 def late_work(turn: Turn) -> Turn:
@@ -107,28 +112,54 @@ def late_work(turn: Turn) -> Turn:
         iterations=0,
         tool_calls=0,
         attempts=0,
+        tool_runs=0,
+        legs=0,
+        units=ZERO,
+        billable_cost=ZERO,
         breach=None,
     )
 
 
-def correct(books: Books, account: Account, turn: Turn, late: Turn, now: int) -> Decimal:
-    """Charge for an ended turn's meter, which has grown, and record the difference (Turn Accounting 6.4).
+def raise_meter(turn: Turn, counted_in: Turn, units: Decimal, cost: Decimal) -> None:
+    """What has a price grows in the turn and, where that has ended, in the correction that will tell of it."""
+    for each in (turn,) if counted_in is turn else (turn, counted_in):
+        each.units += units
+        each.billable_cost += cost
 
-    Returns what funds and limits kept from being charged.
+
+def correct(
+    books: Books, account: Account, turn: Turn, late: Turn, now: int, reason: str = "late_usage"
+) -> Record:
+    """Bring an ended turn's charge to the price of its meter, and record the difference (Turn Accounting 6.4).
+
+    More is charged as far as funds and limits allow. Less first cancels what was never collected.
     """
-    price = turn.price.of(turn.units, turn.billable_cost) if turn.delivered else ZERO
-    owed = price - turn.accrued - turn.uncollected
-    late.accrued = min(owed, limits.room_for(books, account, turn, now))
-    late.uncollected = owed - late.accrued
-    late.delivered = turn.delivered
-    revenue = reservation.charge(books, account, late, late.accrued, "correction", now)
+    price = turn.price.of(turn.units, turn.billable_cost) if outcomes.is_billable(turn) else ZERO
+    owed = price - turn.accrued - turn.uncollected - turn.refunded
+    if owed >= 0:
+        late.accrued = min(owed, limits.room_for(books, account, turn, now))
+        late.uncollected = owed - late.accrued
+    else:
+        late.uncollected = ZERO if reason == "refund" else -min(-owed, turn.uncollected)
+        late.accrued = -min(late.uncollected - owed, turn.accrued)
+    if late.accrued < 0:
+        funds.give_back(books, account, turn, late, -late.accrued, now)
+    else:
+        funds.spend(books, account, late, late.accrued, "correction", now)
+    reservation.count_charge(books, account, turn, late.accrued, now)
     reservation.write_off(books, account, turn, late.uncollected, now)
+    late.delivered = turn.delivered
     turn.accrued += late.accrued
+    turn.revenue += late.revenue
+    turn.from_allowance += late.from_allowance
     turn.corrections += 1
     books.ended_turns.put(turn, account.id, turn.id)
 
-    entry = write_record(books.pinned(turn), late, books.transaction_id, now, revenue)
-    entry.record.record_type, entry.record.corrects_turn_id = "correction", turn.id
-    entry.record.idempotency_key = None
+    entry = write_record(books.pinned(turn), late, books.transaction_id, now)
+    record = entry.record
+    record.record_type, record.corrects_turn_id, record.correction_reason = "correction", turn.id, reason
+    record.idempotency_key = None
+    if late.accrued < 0:
+        record.billable_reason = "correction"
     books.records.append(entry)
-    return late.uncollected
+    return record

@@ -40,7 +40,11 @@ def gauges(books: Books, account: Account, groups: tuple[str, ...], unlimited: b
         found.append(Gauge(Cause.FUNDS, account.id, free_funds(account), account.held, ends_at=renews_at))
     if plan:
         zone = plan.timezone or terms.timezone
+        boost = (
+            sum([amount for amount, until in account.boosts if until > now], ZERO) if account.boosts else ZERO
+        )
         for limit in plan.limits:
+            limit = Limit(limit.amount + boost, limit.window, limit.rolling_ms) if boost else limit
             found.append(_gauge(books, CHARGED, account.id, account, limit, zone, account.anchor, now))
     for owner, name, group in groups_of(books, account, groups):
         zone = group.timezone or terms.timezone
@@ -75,7 +79,9 @@ def _gauge(
     start, end = (
         (now - limit.rolling_ms, None) if limit.rolling_ms else period(limit.window, now, zone, anchor)
     )
-    used = books.tally(kind, owner).since(start, limit.window)
+    used = max(
+        ZERO, books.tally(kind, owner).since(start, limit.window)
+    )  # a refund of an older charge gives no more
     room = limit.amount - used - open_.reserved
     return Gauge(Cause.ACCOUNT_LIMIT, owner, room, open_.held, limit, used, start, end)
 

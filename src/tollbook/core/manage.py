@@ -9,7 +9,7 @@ from tollbook.core import funds, limits
 from tollbook.core.account import Account, Lot, is_name
 from tollbook.core.books import Books
 from tollbook.core.instants import NEVER, timestamp
-from tollbook.core.lapse import current_account, current_or_new_account
+from tollbook.core.lapse import current_account, current_or_new_account, end_if_done
 from tollbook.core.money import ZERO, text
 from tollbook.errors import TollbookError, choose_from
 
@@ -39,6 +39,7 @@ class AccountView(Struct):
     groups: tuple[str, ...]
     anchor: date | None
     barred: bool
+    closed: bool
     currency: str
     unlimited: bool
     balance: str
@@ -115,6 +116,7 @@ class AddCredit(Struct):
             return False
         if earlier is not None:
             raise TollbookError(f"The ref {self.ref!r} already added {text(earlier)}. Use another ref.")
+        _check_open(account)
         if self.amount <= 0:
             raise TollbookError("Credit must be more than zero.")
         if self.expires_at <= now:
@@ -130,6 +132,53 @@ class AddCredit(Struct):
         return books.source.credit_by_ref(self.account, self.ref or "")
 
 
+class RevokeCredit(Struct):
+    """Take back what is left of a top-up. Answers how much that was."""
+
+    account: str
+    ref: str
+
+    def decide(self, books: Books, now: int) -> Decimal:
+        account = existing(books, self.account, now)
+        if books.source.credit_by_ref(self.account, self.ref) is None:
+            raise TollbookError(f"No credit was added to {account.name} with the ref {self.ref!r}.")
+        before = account.balance
+        for lot in [lot for lot in account.lots if lot.ref == self.ref and lot.kept is None]:
+            funds.take_back(books, account, lot, now)
+        return before - account.balance
+
+
+class Boost(Struct):
+    account: str
+    amount: Decimal
+    duration_ms: int
+
+    def decide(self, books: Books, now: int) -> AccountView:
+        account = existing(books, self.account, now)
+        AddCredit(self.account, self.amount, expires_at=now + self.duration_ms).decide(books, now)
+        account.boosts.append((self.amount, now + self.duration_ms))
+        return ShowAccount(self.account).decide(books, now)
+
+
+class CloseAccount(Struct):
+    """Bar it for good, and take back its credit. Idle turns end; running work finishes on what it reserved."""
+
+    account: str
+
+    def decide(self, books: Books, now: int) -> AccountView:
+        account = existing(books, self.account, now)
+        for turn in books.turns_of(account.id):
+            if not turn.metered:
+                turn.closing = True
+                end_if_done(books, account, turn, now)
+        account.closed = account.barred = True
+        funds.refresh(books, account, now)
+        while lot := next((lot for lot in account.lots if lot.kind == "credit" and lot.kept is None), None):
+            funds.take_back(books, account, lot, now)
+        books.accounts.put(account, account.id)
+        return view(books, account, now)
+
+
 def existing(books: Books, account_id: str, now: int) -> Account:
     account = current_account(books, account_id, now)
     if account is None:
@@ -143,6 +192,11 @@ def _existing_or_new(books: Books, account_id: str, now: int) -> Account:
     return current_or_new_account(books, account_id, now) or existing(books, account_id, now)
 
 
+def _check_open(account: Account) -> None:
+    if account.closed:
+        raise TollbookError(f"The account {account.name} is closed, for good. Create another.")
+
+
 def _check_name(name: str) -> None:
     if not is_name(name):
         raise TollbookError(f"{name[:40]!r} cannot name an account: use 1 to 256 printable characters.")
@@ -150,6 +204,7 @@ def _check_name(name: str) -> None:
 
 def _change(books: Books, account: Account, change: ChangeAccount, now: int) -> AccountView:
     terms = books.snapshot.terms
+    _check_open(account)
     if change.plan is not None:
         account.plan = choose_from("plan", change.plan, terms.plans)
     if change.groups is not None:
@@ -175,6 +230,7 @@ def view(books: Books, account: Account, now: int) -> AccountView:
         groups=account.groups,
         anchor=account.anchor,
         barred=account.barred,
+        closed=account.closed,
         currency=books.snapshot.terms.currency,
         unlimited=unlimited,
         balance=text(account.balance),

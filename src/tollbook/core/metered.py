@@ -75,6 +75,13 @@ def call_spans(turn: Turn, counted_in: Turn, rules: TurnClass, calls: Growth, at
     return spans
 
 
+def span_ids(turn: Turn) -> list[str]:
+    """Every id that the spans of its Calls may have, in its record and in its corrections."""
+    owners = [turn.id, *(f"{turn.id}-c{number + 1}" for number in range(turn.corrections))]
+    calls = turn.metered.calls if turn.metered else {}
+    return [f"{owner}-{call_id}" for owner in owners for call_id in calls or ["1"]]
+
+
 def withheld(turn: Turn) -> Decimal:
     """All that the ceiling, funds and limits have kept from being charged."""
     over = (

@@ -26,7 +26,7 @@ _BOUND_STEP = Decimal("1e-18")
 _LARGEST = Decimal("1e15")
 
 
-def parse_amount(value: object) -> Decimal:
+def parse_amount(value: object, places: int = 12) -> Decimal:
     """Read an amount that a person wrote: not negative, below 10^15, with at most 12 decimal places."""
     if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
         raise ValueError('expected an amount, such as "2.50"')
@@ -36,9 +36,14 @@ def parse_amount(value: object) -> Decimal:
         raise ValueError(f"{value!r} is not an amount; write it like 2.50") from None
     if not amount.is_finite() or amount.is_signed() or amount >= _LARGEST:
         raise ValueError(f"an amount must be at least 0 and below 10^15, not {value}")
-    if amount != round_charge(amount):
-        raise ValueError(f"an amount has at most 12 decimal places, not {value}")
+    if amount != _ROUNDING.quantize(amount, ONE.scaleb(-places)):
+        raise ValueError(f"an amount has at most {places} decimal places, not {value}")
     return Decimal(text(amount))
+
+
+def parse_cost(value: object) -> Decimal:
+    """A cost is never rounded, and providers state theirs to many places."""
+    return parse_amount(value, 24)
 
 
 def text(amount: Decimal) -> str:

@@ -21,12 +21,23 @@ ENDINGS = {
 
 def outcome(turn: Turn) -> tuple[str, str | None]:
     """The outcome, and the reason why the turn is not billable, if it is not."""
+    if turn.declared:
+        said, unbilled = turn.declared
+        if said and (unbilled or turn.delivered):
+            return said, unbilled
+        if said:
+            return "interrupted", "interrupted_by_caller"
+        return ENDINGS[turn.ending][not turn.delivered], unbilled
     delivered, undelivered, reason = ENDINGS[turn.ending]
     if turn.delivered:
         return delivered, None
     if turn.ending is Ending.STOPPED and turn.refusal:
         reason = RECORDED_AS[turn.refusal]
     return undelivered, reason
+
+
+def is_billable(turn: Turn) -> bool:
+    return turn.delivered and not (turn.declared and turn.declared[1])
 
 
 def count(counts: Counter[tuple[str, int, str]], turn: Turn, at: int) -> None:

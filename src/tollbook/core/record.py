@@ -87,6 +87,10 @@ class Record(Struct, kw_only=True, gc=False):
     stop_reason: str | None
     envelope_breach: Breach | None
     would_refuse: str | None
+    correction_reason: str | None
+    pooled_units: str  # these two are what the price was worked out from
+    cost_priced: str
+    from_allowance: str  # of `price_charged`
     uncollected: str
     fx_other: list[Conversion]
     tags: dict[str, str]
@@ -102,7 +106,7 @@ class Entry(Struct, gc=False):
     route: Route | None
 
 
-def write_record(snapshot: Snapshot, turn: Turn, transaction_id: str, at: int, revenue: Decimal) -> Entry:
+def write_record(snapshot: Snapshot, turn: Turn, transaction_id: str, at: int) -> Entry:
     tenant, _, payer = turn.account.partition("/")
     result, unbilled_because = outcome(turn)
     total, provenance = summed(turn.cost)
@@ -122,7 +126,7 @@ def write_record(snapshot: Snapshot, turn: Turn, transaction_id: str, at: int, r
         started_at=None if turn.started_at is None else timestamp(turn.started_at),
         ended_at=timestamp(at),
         outcome=result,
-        billable=turn.delivered,
+        billable=unbilled_because is None,
         billable_reason=unbilled_because,
         cost_total=text(total),
         cost_currency=currency,
@@ -145,11 +149,15 @@ def write_record(snapshot: Snapshot, turn: Turn, transaction_id: str, at: int, r
         stop_reason=turn.stop_reason,
         envelope_breach=turn.breach,
         would_refuse=turn.would_refuse,
+        correction_reason=None,
+        pooled_units=text(turn.units),
+        cost_priced=text(turn.billable_cost),
+        from_allowance=text(turn.from_allowance),
         uncollected=text(turn.uncollected),
         fx_other=conversions[1:],
         tags=labels.tags,
     )
-    return Entry(record, turn, at, revenue, turn.routes[0] if turn.routes else None)
+    return Entry(record, turn, at, turn.revenue, turn.routes[0] if turn.routes else None)
 
 
 def components(cost: Cost) -> dict[str, CostComponent]:
@@ -169,14 +177,14 @@ def _counters(turn: Turn) -> Counters:
     unreported = None if used.input is None else 0  # a reply that counts input and names no cache used none
     return Counters(
         turn.iterations,
-        turn.tool_calls,
+        max(turn.tool_calls, turn.tool_runs),  # a tool that the model asked for may also be reported as run
         turn.attempts,
         used.input,
         used.cache_read or unreported,
         used.cache_write or unreported,
         used.output,
         used.reasoning,
-        0,
+        turn.legs,
     )
 
 

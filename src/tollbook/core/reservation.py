@@ -8,9 +8,9 @@ from decimal import Decimal
 from tollbook.core import funds
 from tollbook.core.account import Account, group_id
 from tollbook.core.books import Books
-from tollbook.core.entries import MovementKind
 from tollbook.core.limits import CHARGED, UNBILLED, room_for
 from tollbook.core.money import ZERO
+from tollbook.core.outcomes import is_billable
 from tollbook.core.turn import Hold, Turn
 from tollbook.errors import BrokenInvariant
 
@@ -46,6 +46,14 @@ def settle(books: Books, account: Account, turn: Turn, now: int) -> None:
     funds.forfeit_kept(books, account, turn, now)
 
 
+def cover_meter(books: Books, account: Account, turn: Turn, now: int) -> None:
+    """Reserve for use that is known but not yet settled, so that other work cannot take its money."""
+    more = turn.price.of(turn.units, turn.billable_cost) - turn.uncollected - turn.reserved
+    if more > 0:
+        more = min(more, room_for(books, account, turn, now))
+        _reserve(books, account, turn, turn.reserved + more, turn.accrued)
+
+
 def write_off(books: Books, account: Account, turn: Turn, amount: Decimal, now: int) -> None:
     turn.uncollected += amount
     count_unbilled(books, account, turn, amount, now)
@@ -56,24 +64,23 @@ def count_unbilled(books: Books, account: Account, turn: Turn, amount: Decimal, 
         books.count(UNBILLED, account.id, amount, now)
 
 
-def resolve(books: Books, account: Account, turn: Turn, at: int) -> Decimal:
-    """Charge what accrued and release the rest. Returns the revenue."""
-    accrued = turn.accrued
-    revenue = charge(books, account, turn, accrued, "charge" if turn.delivered else "release", at)
+def resolve(books: Books, account: Account, turn: Turn, at: int) -> None:
+    """Charge what accrued, unless the turn is not billable, and release the rest."""
+    billable = is_billable(turn)
+    charged = turn.accrued if billable else ZERO
+    count_charge(books, account, turn, charged, at)
+    funds.spend(books, account, turn, charged, "charge" if billable else "release", at)
     _reserve(books, account, turn, ZERO, ZERO)
-    turn.accrued = accrued  # from here on: what the turn has been charged
+    turn.accrued = charged  # from here on: what the turn has been charged
+    turn.uncollected = turn.uncollected if billable else ZERO
     funds.forfeit_kept(books, account, turn, at)
-    return revenue
 
 
-def charge(
-    books: Books, account: Account, turn: Turn, amount: Decimal, kind: MovementKind, at: int
-) -> Decimal:
+def count_charge(books: Books, account: Account, turn: Turn, amount: Decimal, at: int) -> None:
     if amount:
         books.count(CHARGED, account.id, amount, at)
         for name in turn.groups:
             books.count(CHARGED, group_id(account.tenant, name), amount, at)
-    return funds.spend(books, account, turn, amount, kind, at)
 
 
 def _wanted(turn: Turn) -> Decimal:

@@ -8,7 +8,7 @@ from tollbook.core import bindings, life, reservation, stored
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, Cost, add_cost, summed
-from tollbook.core.entries import Span, SpanStatus
+from tollbook.core.entries import Rating, Span, SpanStatus
 from tollbook.core.lapse import current_account, end_if_done, go_on
 from tollbook.core.money import ZERO
 from tollbook.core.turn import Breach, Ending, Route, Turn
@@ -119,6 +119,7 @@ class SettleCall(Struct, gc=False):
                 attempt.response_id,
                 self.id if if_lost is None and number == len(self.attempts) else None,
             )
+            span.rating = Rating(self.model, attempt.usages) if attempt.usages else None
             life.add_span(books, counted_in, span)
             if number == len(self.attempts) or attempt.usages:
                 counted_in.routes += [
@@ -127,7 +128,7 @@ class SettleCall(Struct, gc=False):
 
             if attempt.status == "delivered":
                 turn.delivered = True
-                turn.billable_cost += summed(cost)[0]
+                life.raise_meter(turn, counted_in, ZERO, summed(cost)[0])
                 counted_in.iterations += 1
                 counted_in.tool_calls += attempt.tool_calls
                 if span.tokens.all_input > snapshot.turn_class(turn.turn_class).max_context:

@@ -29,17 +29,23 @@ def fit(
     if obstacle is None:
         return wanted
     floor, fewest = min(wanted.cap, floor), min(wanted.uses, 1)
-    least = bound.cost(floor, fewest)
-    final = budget.obstacle(least)
-    if isinstance(final, Gauge):
-        return limits.spent(books, account, final, budget.price_of(least) or ZERO)
-    if final is not None:
-        most = min(budget.turn.price.ceiling, budget.max_cost)
-        return Refusal(Cause.CEILING, f"This turn would pass the most that one turn may cost: {text(most)}.")
+    if refusal := short_of(books, account, budget, bound.cost(floor, fewest)):
+        return refusal
     uses = largest(fewest, wanted.uses, lambda uses: not budget.obstacle(bound.cost(wanted.cap, uses)))
     cap = largest(floor, wanted.cap, lambda cap: not budget.obstacle(bound.cost(cap, uses)))
     cause = obstacle.cause if isinstance(obstacle, Gauge) else Cause.CEILING
     return Size(cap, uses, cause.value if cap < wanted.cap else None)
+
+
+def short_of(books: Books, account: Account, budget: Budget, cost: Decimal) -> Refusal | None:
+    """Why this much could not be afforded even if nothing else were running."""
+    obstacle = budget.obstacle(cost)
+    if obstacle is None:
+        return None
+    if isinstance(obstacle, Gauge):
+        return limits.spent(books, account, obstacle, budget.price_of(cost) or ZERO)
+    most = min(budget.turn.price.ceiling, budget.max_cost)
+    return Refusal(Cause.CEILING, f"This turn would pass the most that one turn may cost: {text(most)}.")
 
 
 def line_to_join(

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 
+from msgspec import structs
+
 from tollbook.core.instants import MINUTE
 from tollbook.core.money import ONE
 from tollbook.core.rates import FEES, RATE_NAMES, STANDARD, Card, Listed, Listing, Rates
-from tollbook.core.terms import Model, Plan, Terms, TurnClass
+from tollbook.core.terms import DEFAULT, MAINTENANCE, Model, Plan, Terms, TurnClass
 
 Catalogue = Callable[[str, str, int], Listing | None]  # provider, model, instant
 
@@ -24,11 +26,20 @@ class Snapshot:
         self.terms = terms
         self.plan_versions = plan_versions
         self._catalogue = catalogue
+        self._rerated: dict[int, Snapshot] = {}
         self._cards = lru_cache(maxsize=2048)(self._build_card)
 
     def turn_class(self, name: str) -> TurnClass:
         """A class that has a price but no table of its own takes every default."""
-        return self.terms.classes.get(name, _DEFAULT_CLASS)
+        classes = self.terms.classes
+        return classes.get(name) or (classes[DEFAULT] if name == MAINTENANCE else _DEFAULT_CLASS)
+
+    def with_rates_of(self, newer: "Snapshot") -> "Snapshot":
+        """These terms, FX included, with the models and the catalogue of another version."""
+        if newer.version not in self._rerated:
+            terms = structs.replace(self.terms, models=newer.terms.models, vendors=newer.terms.vendors)
+            self._rerated[newer.version] = Snapshot(self.version, terms, self.plan_versions, newer._catalogue)
+        return self._rerated[newer.version]
 
     def zone(self, plan: Plan) -> str:
         return plan.timezone or self.terms.timezone

@@ -12,6 +12,7 @@ from tollbook.core.price import Price
 from tollbook.core.windows import Limit
 
 DEFAULT = "default"  # the tenant, the class and the price that always exist
+MAINTENANCE = "maintenance"  # Turn Accounting 4.2; without a table of its own, it is like the default class
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Lane = Literal["frontier", "offload", "local"]

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ class Ending(StrEnum):
     ABANDONED = "abandoned"  # the caller hung up, or a Pulse client went silent
     PROVIDER_FAILED = "provider_failed"
     SYSTEM_FAILED = "system_failed"
+
+
+SpanKind = Literal["model", "tool", "guard", "retrieval", "infrastructure", "meter"]
 
 
 class Labels(Struct, frozen=True, omit_defaults=True):
@@ -56,7 +59,11 @@ class Hold(Struct, omit_defaults=True, gc=False):
     if_lost: Decimal = ZERO  # an estimate of its input's cost, which counts toward `max_unbilled`
     names: tuple[str, ...] = ()  # what a repeat of this call would be known by
     repeated: bool = False  # its caller has sent it again, and the repeat decides how the turn goes on
-    deferred: bool = False  # it runs on at the provider, whether or not any node does
+    deferred: bool = False  # it runs on at the provider or in a back end, whether or not any node does
+    # For a back end's step
+    kind: SpanKind = "model"
+    name: str | None = None
+    most_uses: int = 0
 
 
 class Breach(Struct, frozen=True):
@@ -101,6 +108,9 @@ class Turn(Struct, omit_defaults=True):
     reserved: Decimal = ZERO
     accrued: Decimal = ZERO
     uncollected: Decimal = ZERO
+    refunded: Decimal = ZERO
+    revenue: Decimal = ZERO  # what was paid for the credit that its charge used up
+    from_allowance: Decimal = ZERO
     # For the record: all work, delivered or not
     cost: Cost = {}
     tokens: Tokens | None = None
@@ -108,11 +118,16 @@ class Turn(Struct, omit_defaults=True):
     currencies: list[str] = []
     iterations: int = 0
     tool_calls: int = 0
+    tool_runs: int = 0
+    legs: int = 0
     attempts: int = 0
     breach: Breach | None = None
     would_refuse: Cause | None = None
     # How it ends, were it to end now
     ending: Ending = Ending.CLOSED
+    declared: tuple[str | None, str | None] | None = (
+        None  # by a back end: an outcome, and why it is not billed
+    )
     refusal: Cause | None = None
     stop_reason: str | None = None
     closing: bool = False  # it admits nothing more, and ends when its last hold resolves
@@ -122,6 +137,7 @@ class Turn(Struct, omit_defaults=True):
     named: bool = False  # by a header, so only its caller or idleness ends it
     awaits: list[str] = []  # the tool calls that a next call may answer, and the calls that may be repeated
     keys: dict[str, int] = {}  # the idempotency keys that lead to it, and until when
+    steps: dict[str, int] = {}  # a back end's, by their ids, so that none is counted twice
     # Afterwards
     ended_at: int | None = None
     forget_at: int = 0  # until then its state is kept, for what arrives late

@@ -53,7 +53,7 @@ class Bill(Struct, gc=False):
     output: Decimal | None = None
 
 
-class Usage(Struct, gc=False):
+class Usage(Struct, omit_defaults=True, gc=False):
     """One model's share of a call."""
 
     model: str

@@ -10,6 +10,7 @@ from typing import Any
 import aiohttp
 
 from tollbook.access import Access
+from tollbook.api import turns
 from tollbook.asgi import JSON, Exchange, Message, Receive, Send
 from tollbook.clock import now_ms
 from tollbook.config.file import Config
@@ -53,11 +54,14 @@ class Node:
         self.runner.on_unclaimed = self._note_unsent
         self.access = Access(ledger.database.another(), config.server.rate_limit, _admin_key())
         self.gateway = Gateway(self.runner, self.access, self._routes())
+        self._turns = turns.TurnApi(self.runner, self.access, lambda: self._settings.snapshot)
         self.pulse = PulseApp(self.runner, self.access)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)
-        if scope["path"] not in ("/healthz", "/readyz"):
+        if scope["path"].startswith(turns.PREFIX):
+            await self._turns.handle(exchange)
+        elif scope["path"] not in ("/healthz", "/readyz"):
             await self.gateway.handle(exchange)
         elif scope["path"] == "/readyz" and (self.stopping or self.runner.failing or not self._reachable):
             await exchange.respond(503, [JSON], b'{"status":"unavailable"}')

@@ -76,6 +76,12 @@ def any_issued(database: Database) -> bool:
     return bool(database.rows("SELECT 1 FROM keys LIMIT 1"))
 
 
+def revoke_all(database: Database, tenant: str, account: str, now: int) -> None:
+    """Inside the caller's transaction."""
+    sql = "UPDATE keys SET revoked_at = ? WHERE tenant = ? AND account = ? AND revoked_at IS NULL"
+    database.rows(sql, now, tenant, account)
+
+
 def revoke(database: Database, secret_or_id: str, now: int) -> Key:
     with database.transaction():
         rows = database.rows(

@@ -1,4 +1,4 @@
-"""What the core reads: running totals and working state, never history."""
+"""What the core reads: running totals and working state. Only a correction reads history, and only its own."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -6,10 +6,15 @@ from typing import TypeVar
 
 import msgspec
 
+from tollbook.core.account import account_id
 from tollbook.core.books import Key
+from tollbook.core.cost import Cost
+from tollbook.core.entries import PastSpan, Rating
+from tollbook.core.record import Record
 from tollbook.core.snapshot import Catalogue, Snapshot
 from tollbook.core.terms import Terms
-from tollbook.core.turn import Turn
+from tollbook.core.turn import Route, Turn
+from tollbook.core.usage import Tokens
 from tollbook.store.database import Row
 from tollbook.store.tables import STATE_TABLES
 
@@ -22,6 +27,10 @@ OpenCatalogue = Callable[[str | None], Catalogue]
 
 MARK_BEFORE = (
     "SELECT second, total FROM tally_marks WHERE tally = ? AND second < ? ORDER BY second DESC LIMIT 1"
+)
+_SPAN_COLUMNS = (
+    "span_id, turn_id, at, ended_at, status, kind, name, response_id, "
+    "input, cache_read, cache_write, output, reasoning, detail"
 )
 
 
@@ -63,6 +72,41 @@ class Reader:
         sql = "SELECT second FROM tally_marks WHERE tally = ? AND second >= ? ORDER BY second LIMIT 1"
         rows = self._read(tally.partition(":")[2], sql, tally, second)
         return rows[0][0] if rows else None
+
+    def records(self, account: str, turn_id: str) -> list[tuple[Record, Decimal]]:
+        """A correction's id is its turn's, then `-c` and a number."""
+        sql = "SELECT revenue, record FROM turns WHERE turn_id >= ? AND turn_id < ? ORDER BY length(turn_id), turn_id"
+        rows = self._read(account, sql, turn_id, f"{turn_id}-d")
+        found = [(msgspec.json.decode(record, type=Record), Decimal(revenue)) for revenue, record in rows]
+        return [each for each in found if account_id(each[0].tenant, each[0].payer_id) == account]
+
+    def span(self, account: str, span_id: str) -> PastSpan | None:
+        return self._span(account, "span_id", span_id)
+
+    def replacement(self, account: str, span_id: str) -> PastSpan | None:
+        return self._span(account, "corrects_span_id", span_id)
+
+    def _span(self, account: str, column: str, span_id: str) -> PastSpan | None:
+        rows = self._read(account, f"SELECT {_SPAN_COLUMNS} FROM spans WHERE {column} = ?", span_id)
+        if not rows:
+            return None
+        found_id, turn_id, started_at, ended_at, status, kind, name, response_id, *counts, detail = rows[0]
+        route, cost, rating = msgspec.json.decode(detail, type=tuple[Route | None, Cost, Rating | None])
+        tokens = Tokens(*counts)
+        return PastSpan(
+            found_id,
+            turn_id,
+            started_at,
+            ended_at,
+            route,
+            status,
+            kind,
+            name,
+            response_id,
+            tokens,
+            cost,
+            rating,
+        )
 
     def snapshot(self, version: int) -> Snapshot:
         if version not in self._snapshots:

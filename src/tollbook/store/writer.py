@@ -49,7 +49,7 @@ _SPAN = insert(
         "status",
         "response_id",
     ),
-    *("input", "cache_read", "cache_write", "output", "reasoning", "cost", "provenance"),
+    *("input", "cache_read", "cache_write", "output", "reasoning", "cost", "provenance", "detail"),
 )
 _MOVEMENT = insert(
     "movements",
@@ -149,6 +149,7 @@ def _span_row(span: Span) -> Row:
         *msgspec.structs.astuple(span.tokens),
         text(cost) if cost or provenance != "unknown" else None,
         provenance,
+        _encode((span.route, span.cost, span.rating)).decode(),
     )
 
 

@@ -17,7 +17,7 @@ class GatewayTurn(Turn):
         plan = books.plan(account)
         super().__init__(turn_id, account, plan, plan.call, books.now)
         self.books, self.shadow, self.idle_at, self.lost = books, plan.shadow, 0, set()
-        self.closing = self.stopped = False
+        self.closing = False
 
     @property
     def due_at(self):
@@ -38,7 +38,6 @@ class GatewayTurn(Turn):
             self.end_if_done()
 
     def stop(self):
-        self.stopped = True
         self.close()
         return REFUSED
 

@@ -1,8 +1,8 @@
-"""The operator's stop."""
+"""What the operator and its back end may do to an Action."""
 
 from msgspec import Struct
 
-from tollbook.core import life
+from tollbook.core import bindings, life
 from tollbook.core.books import Books
 from tollbook.core.manage import existing
 from tollbook.core.refusal import Cause, Refusal
@@ -15,6 +15,7 @@ class StopTurn(Struct):
 
     account: str
     name: str  # a turn's id or name, or an Action's id
+    if_open: bool = False  # a turn that has ended is no error
 
     def decide(self, books: Books, now: int) -> str:
         account = existing(books, self.account, now)
@@ -28,7 +29,21 @@ class StopTurn(Struct):
             else:
                 turn.stop_reason = "operator"
                 life.stop(books, account, turn, Refusal(Cause.POLICY, ""), now)
+                bindings.keep_record(books, turn)
             return turn.id
+        if self.if_open:
+            return self.name
         raise TollbookError(
             f"The account {account.name} has no open turn or Action {self.name!r}. It may have ended."
         )
+
+
+class FindAction(Struct):
+    """Answers the id of its turn."""
+
+    account: str
+    action_id: str
+
+    def decide(self, books: Books, now: int) -> str | None:
+        action = recognised(books, self.account, self.action_id, now)
+        return action.turn_id if action else None

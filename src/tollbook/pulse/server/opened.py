@@ -75,7 +75,10 @@ class Opened:
         self._mint()
 
     def settle_late(self, grown: Growth) -> None:
-        late = life.late_work(self.turn)
+        turn, late = self.turn, life.late_work(self.turn)
+        units, cost = turn.units, turn.billable_cost
+        self.merge(grown)
+        late.units, late.billable_cost = turn.units - units, turn.billable_cost - cost
         life.add_call_spans(self.books, self.turn, late, grown, self.now)
         life.correct(self.books, self.account, self.turn, late, self.now)
         self._mint()

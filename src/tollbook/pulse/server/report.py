@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw, structs
 
-from tollbook.core import grants
+from tollbook.core import grants, reservation
 from tollbook.core.flags import DRAINING
 from tollbook.core.grants import GRANT, Offer, Shortfall
 from tollbook.core.metered import Growth
@@ -89,6 +89,7 @@ class Reporting:
         if reason := self._stop_reason():
             opened.settle_cycle()
             return self._end(reason)
+        reservation.cover_meter(opened.books, opened.account, turn, opened.now)
         opened.save()
         totals = write_units(opened.meter.totals)
         return Current(
@@ -118,7 +119,6 @@ class Reporting:
         opened = self.opened
         if len(opened.meter.calls) > opened.law.rules.max_calls + _LATE_CALLS:
             return self.ignore()  # Pulse 7.6: late settlement is best effort under extreme pressure
-        opened.merge(self.grown)
         opened.settle_late(self.grown)
         return self._keep(opened.terminal_directive(adjustment=True, accepted_calls=self._accepted()))
 

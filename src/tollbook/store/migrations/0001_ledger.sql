@@ -65,7 +65,8 @@ CREATE TABLE spans (
     output BIGINT,
     reasoning BIGINT,
     cost TEXT, -- null when nothing of it is known
-    provenance TEXT NOT NULL
+    provenance TEXT NOT NULL,
+    detail TEXT NOT NULL -- its route, its components and the usage behind them: what a restatement starts from
 );
 CREATE INDEX spans_by_time ON spans (at);
 CREATE INDEX corrected_spans ON spans (corrects_span_id) WHERE corrects_span_id IS NOT NULL;
@@ -124,6 +125,8 @@ CREATE TABLE open_turns (
     state TEXT NOT NULL,
     PRIMARY KEY (account, turn_id)
 ) WITHOUT ROWID;
+
+CREATE INDEX open_turns_by_id ON open_turns (turn_id);
 
 CREATE TABLE ended_turns (
     account TEXT NOT NULL,

@@ -15,7 +15,7 @@ from tollbook.core.account import group_id
 from tollbook.core.books import Books, Command
 from tollbook.core.money import EXACT
 from tollbook.errors import BrokenInvariant, LedgerUnavailable
-from tollbook.ids import PROCESS, new_id
+from tollbook.ids import new_id
 from tollbook.store import writer
 from tollbook.store.ledger import Ledger
 from tollbook.store.postgres import bulk
@@ -48,7 +48,7 @@ class PostgresTransactor:
         self._reader = Reader(self._prefetch.read, ledger.open_catalogue)
         self._on_unclaimed = on_unclaimed
         # Each commit also writes its serial under this name, which tells later whether it happened.
-        self._writer = f"writer:{PROCESS}:{id(self):x}"
+        self._writer = f"writer:{new_id(0)}"
         self._serial = 0
         self._in_doubt: tuple[int, Any] | None = (
             None  # the serial and result of a commit that went unanswered

@@ -1,4 +1,4 @@
-"""Faults in the product, each in its smallest story. The simulator steers round them: see `detours.py`."""
+"""Faults that the product once had, each in its smallest story."""
 
 import asyncio
 from decimal import Decimal
@@ -12,10 +12,6 @@ from tollbook.core.manage import AddCredit, ChangeAccount
 from tollbook.store.postgres import transactor
 
 TWO_PLANS = plan('allowance = "10/month"', "[plans.small]", 'allowance = "3/month"')
-
-
-def known(reason):
-    return pytest.mark.xfail(strict=True, reason=reason, raises=AssertionError)
 
 
 def test_calls_in_flight_settle_after_a_move_to_a_smaller_allowance(begin):
@@ -36,7 +32,6 @@ def test_idle_turns_end_after_a_move_to_a_smaller_allowance(begin):
     assert story.show().charged == "8"
 
 
-@known("a charge that is taken from the withdrawn allowance leaves the new one whole")
 def test_a_call_in_flight_counts_against_the_smaller_allowance(begin):
     story = begin(TWO_PLANS)
     call = story.hold(800)
@@ -45,7 +40,6 @@ def test_a_call_in_flight_counts_against_the_smaller_allowance(begin):
     assert story.show().balance == "0"
 
 
-@known("allowance that was kept for a call is forfeited, though the plan gives it again")
 def test_an_allowance_that_is_lowered_and_restored_is_whole(begin):
     story = begin(TWO_PLANS)
     call = story.hold(800)
@@ -55,7 +49,6 @@ def test_an_allowance_that_is_lowered_and_restored_is_whole(begin):
     assert story.show().balance == "10"
 
 
-@known("a turn that is stopped does not remember its lost calls")
 def test_late_usage_is_charged_after_a_refusal_ended_its_turn(begin):
     story = begin(plan('allowance = "10/month"'))
     call = story.hold(100, turn="task")
@@ -65,7 +58,6 @@ def test_late_usage_is_charged_after_a_refusal_ended_its_turn(begin):
     assert story.show().charged == "1"
 
 
-@known("use past a grant is not reserved, and its lapse is paid for out of the next day's room")
 def test_a_lapse_just_before_midnight_stays_within_that_days_limit(begin):
     story = begin(settings(plan='limits = ["5/day"]'), "2027-03-10T23:54:54Z")
     desk = Desk(story)
@@ -80,7 +72,6 @@ def test_a_lapse_just_before_midnight_stays_within_that_days_limit(begin):
     assert sum(Decimal(record["price_charged"]) for record in that_day) == 5
 
 
-@known("a gateway turn that is ended first moves the account's tally past the lapse")
 def test_a_lapse_counts_on_its_own_day_beside_an_idle_turn(begin):
     story = begin(
         settings(plan='limits = ["5/day"]\nprices.default = { cost_multiplier = "1" }'),
@@ -95,7 +86,6 @@ def test_a_lapse_counts_on_its_own_day_beside_an_idle_turn(begin):
     assert story.show().limits[0].used == "1"
 
 
-@known("the allowance goes back to the day before, and is then renewed once more")
 def test_a_clock_that_steps_back_over_midnight_gives_no_second_allowance(begin):
     story = begin(plan('allowance = "5/day"'), "2027-03-11T00:00:01Z")
     story.spend(500)
@@ -106,7 +96,6 @@ def test_a_clock_that_steps_back_over_midnight_gives_no_second_allowance(begin):
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
-@known("a writer is named by its memory address, so it can take another's commit for its own")
 def test_a_second_runner_in_one_process_knows_that_its_commit_was_lost(begin, monkeypatch):
     story = begin(plan())
     monkeypatch.setattr(transactor, "id", lambda _: 1, raising=False)  # Python reuses a freed address

@@ -1,0 +1,1 @@
+"""The turn API, for the operator's own back end."""

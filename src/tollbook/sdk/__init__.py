@@ -1,0 +1,1 @@
+"""The Python client of the turn API. `turns.py` decides what to send; `sync.py` and `aio.py` send it."""

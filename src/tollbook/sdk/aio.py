@@ -1,0 +1,109 @@
+"""The client for asyncio. It has the shape of the blocking one."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Self, Unpack
+
+import httpx2
+
+from tollbook.sdk import turns
+from tollbook.sdk.turns import BaseTurn, Json, Kind, Request, Step, StepOptions, TurnOptions
+from tollbook.sdk.values import ApiError, Unavailable
+
+log = logging.getLogger("tollbook")
+
+
+class AsyncClient:
+    def __init__(self, url: str, key: str, **http: Any) -> None:
+        self._http = httpx2.AsyncClient(**turns.http_options(url, key), **http)
+
+    @asynccontextmanager
+    async def turn(self, account: str, **options: Unpack[TurnOptions]) -> AsyncIterator["AsyncTurn"]:
+        turn = AsyncTurn(self, *await self._send(turns.opening(account, options)), options)
+        try:
+            yield turn
+        except BaseException as error:
+            await turn._tell_quietly(turn._ending(error))
+            raise
+        await turn._tell(turn._ending(None))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _send(self, request: Request) -> tuple[Json, bool]:
+        for tries, pause_s in enumerate(turns.RETRY_PAUSES_S):
+            try:
+                return await self._try(request), tries > 0
+            except Unavailable:
+                await asyncio.sleep(pause_s)
+        return await self._try(request), True
+
+    async def _try(self, request: Request) -> Json:
+        try:
+            return turns.read_answer(await self._http.send(request.build(self._http)))
+        except httpx2.TransportError as error:
+            return turns.read_answer(error)
+
+
+class AsyncTurn(BaseTurn):
+    def __init__(self, client: AsyncClient, opened: Json, retried: bool, options: TurnOptions) -> None:
+        super().__init__(opened, retried, options)
+        self._client = client
+
+    def tool(self, name: str, **options: Unpack[StepOptions]) -> AbstractAsyncContextManager[Step]:
+        return self._run(Step("tool", name, **options))
+
+    def guard(self, name: str, **options: Unpack[StepOptions]) -> AbstractAsyncContextManager[Step]:
+        return self._run(Step("guard", name, **options))
+
+    def retrieval(self, name: str, **options: Unpack[StepOptions]) -> AbstractAsyncContextManager[Step]:
+        return self._run(Step("retrieval", name, **options))
+
+    def call(
+        self,
+        upstream: str,
+        request: Mapping[str, Any],
+        *,
+        path: str | None = None,
+        kind: Kind = "model",
+        name: str | None = None,
+    ) -> AbstractAsyncContextManager[Step]:
+        return self._run(turns.model_call(upstream, request, path, kind, name))
+
+    async def add(self, kind: Kind, name: str | None = None, **options: Unpack[StepOptions]) -> None:
+        await self._tell(self._adding(Step(kind, name, **options)))
+
+    async def stop(self) -> None:
+        await self._tell(Request(f"/{self.id}/stop", {}))
+
+    async def refresh(self) -> None:
+        await self._tell(Request(f"/{self.id}", None))
+
+    @asynccontextmanager
+    async def _run(self, step: Step) -> AsyncIterator[Step]:
+        step.request |= (await self._tell(step.hold(self.id))).get("changes", {})
+        try:
+            yield step
+        except BaseException:
+            await self._tell_quietly(self._adding(step, failed=True))
+            raise
+        await self._tell(self._adding(step))
+
+    async def _tell(self, request: Request) -> Json:
+        answer, _ = await self._client._send(request)
+        self._note(answer)
+        return answer
+
+    async def _tell_quietly(self, request: Request) -> None:
+        try:
+            await asyncio.shield(self._tell(request))
+        except ApiError as error:
+            log.warning("Turn %s: %s", self.id, error)

@@ -1,0 +1,117 @@
+"""The blocking client. One may be shared between threads."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Self, Unpack
+
+import httpx2
+
+from tollbook.sdk import turns
+from tollbook.sdk.turns import BaseTurn, Json, Kind, Request, Step, StepOptions, TurnOptions
+from tollbook.sdk.values import ApiError, Unavailable
+
+log = logging.getLogger("tollbook")
+
+
+class Client:
+    def __init__(self, url: str, key: str, **http: Any) -> None:
+        """`key` is a service key. Further options go to `httpx2.Client`."""
+        self._http = httpx2.Client(**turns.http_options(url, key), **http)
+
+    @contextmanager
+    def turn(self, account: str, **options: Unpack[TurnOptions]) -> Iterator["Turn"]:
+        """Raises `Refused` before the block if the account may not work. An exception ends the turn as failed."""
+        turn = Turn(self, *self._send(turns.opening(account, options)), options)
+        try:
+            yield turn
+        except BaseException as error:
+            turn._tell_quietly(turn._ending(error))
+            raise
+        turn._tell(turn._ending(None))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, request: Request) -> tuple[Json, bool]:
+        """The answer, and whether it took more than one try."""
+        for tries, pause_s in enumerate(turns.RETRY_PAUSES_S):
+            try:
+                return self._try(request), tries > 0
+            except Unavailable:
+                time.sleep(pause_s)
+        return self._try(request), True
+
+    def _try(self, request: Request) -> Json:
+        try:
+            return turns.read_answer(self._http.send(request.build(self._http)))
+        except httpx2.TransportError as error:
+            return turns.read_answer(error)
+
+
+class Turn(BaseTurn):
+    def __init__(self, client: Client, opened: Json, retried: bool, options: TurnOptions) -> None:
+        super().__init__(opened, retried, options)
+        self._client = client
+
+    def tool(self, name: str, **options: Unpack[StepOptions]) -> AbstractContextManager[Step]:
+        """Holds `cost` before the block runs, and records it afterwards. With no `cost`, it is unknown."""
+        return self._run(Step("tool", name, **options))
+
+    def guard(self, name: str, **options: Unpack[StepOptions]) -> AbstractContextManager[Step]:
+        return self._run(Step("guard", name, **options))
+
+    def retrieval(self, name: str, **options: Unpack[StepOptions]) -> AbstractContextManager[Step]:
+        return self._run(Step("retrieval", name, **options))
+
+    def call(
+        self,
+        upstream: str,
+        request: Mapping[str, Any],
+        *,
+        path: str | None = None,
+        kind: Kind = "model",
+        name: str | None = None,
+    ) -> AbstractContextManager[Step]:
+        """A call made straight to a provider. Send `step.request`, then `step.record(reply)`."""
+        return self._run(turns.model_call(upstream, request, path, kind, name))
+
+    def add(self, kind: Kind, name: str | None = None, **options: Unpack[StepOptions]) -> None:
+        """Record a step that is over and was not held."""
+        self._tell(self._adding(Step(kind, name, **options)))
+
+    def stop(self) -> None:
+        """Admit nothing more. What was delivered is charged."""
+        self._tell(Request(f"/{self.id}/stop", {}))
+
+    def refresh(self) -> None:
+        self._tell(Request(f"/{self.id}", None))
+
+    @contextmanager
+    def _run(self, step: Step) -> Iterator[Step]:
+        step.request |= self._tell(step.hold(self.id)).get("changes", {})
+        try:
+            yield step
+        except BaseException:
+            self._tell_quietly(self._adding(step, failed=True))
+            raise
+        self._tell(self._adding(step))
+
+    def _tell(self, request: Request) -> Json:
+        answer, _ = self._client._send(request)
+        self._note(answer)
+        return answer
+
+    def _tell_quietly(self, request: Request) -> None:
+        """The caller's own exception matters more. What Tollbook does not hear of lapses by itself."""
+        try:
+            self._tell(request)
+        except ApiError as error:
+            log.warning("Turn %s: %s", self.id, error)

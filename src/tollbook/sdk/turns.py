@@ -1,0 +1,214 @@
+"""A turn and its steps as a client sees them, with no I/O: each method makes a request or reads an answer."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import httpx2
+
+from tollbook.sdk.values import ApiError, Record, Refused, Replayed, Unavailable
+
+Amount = str | int | Decimal
+Kind = Literal["model", "tool", "guard", "retrieval", "infrastructure"]
+Unbilled = Literal["promotional", "replay_system_defect"]
+Json = dict[str, Any]
+
+RETRY_PAUSES_S = (0.1, 0.5, 2.0)  # every request is safe to repeat
+TIMEOUT_S = 10.0
+HOLD_WAIT_S = 60  # for money that other work is holding
+
+_NOT_REFUSALS = (
+    "invalid_request",
+    "unknown_route",
+    "unknown_turn",
+    "orphaned",
+    "invalid_api_key",
+    "wrong_role",
+)
+
+
+class Request(NamedTuple):
+    path: str
+    body: Json | None  # `None` for a GET
+    timeout_s: float = TIMEOUT_S
+
+    def build(self, http: httpx2.Client | httpx2.AsyncClient) -> httpx2.Request:
+        url = f"/api/v1/turns{self.path}"
+        if self.body is None:
+            return http.build_request("GET", url, timeout=self.timeout_s)
+        content = json.dumps(
+            {name: value for name, value in self.body.items() if value is not None}, default=_plain
+        )
+        return http.build_request("POST", url, content=content, timeout=self.timeout_s)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return str(value)
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)  # a provider SDK's own object
+
+
+def _exact(amount: Amount | None) -> str | None:
+    if isinstance(amount, float):
+        raise TypeError('Give an amount as a string or a Decimal, such as "0.0079": a float is not exact.')
+    return None if amount is None else str(amount)
+
+
+def http_options(url: str, key: str) -> Json:
+    headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+    return {"base_url": url.rstrip("/").removesuffix("/v1"), "headers": headers}
+
+
+def read_answer(response: httpx2.Response | httpx2.TransportError) -> Json:
+    """Raises `Unavailable` for whatever is worth trying again."""
+    if isinstance(response, Exception):
+        raise Unavailable(f"Tollbook could not be reached ({type(response).__name__}).")
+    try:
+        answer: Json = response.json()
+        if response.status_code == 200:
+            return answer
+        error, message = answer["error"], answer["error"]["message"]
+    except (ValueError, KeyError, TypeError):
+        raise Unavailable(f"What answered with {response.status_code} is not Tollbook's turn API.") from None
+    kind = (
+        Unavailable
+        if response.status_code >= 500
+        else ApiError
+        if error.get("code") in _NOT_REFUSALS
+        else Refused
+    )
+    raise kind(message, response.status_code, error)
+
+
+class TurnOptions(TypedDict, total=False):
+    session: str
+    turn_class: str
+    tags: Mapping[str, str]
+    parent: str  # a turn's id
+    idempotency_key: str
+    estimate: Amount  # refuse the turn unless it can afford this much cost
+    spent: Sequence["Step"]  # before admission
+    unbilled: Unbilled
+
+
+class StepOptions(TypedDict, total=False):
+    cost: Amount
+    currency: str
+    estimate: str  # how `cost` was estimated, if it is not measured
+    cached: bool
+    discarded: bool
+    legs: int
+    upstream: str
+    model: str
+    response: Any
+    ttl: int  # seconds that its hold lasts
+
+
+class Step:
+    """One paid step. While it runs, set `cost` to what it really was, or `record` the provider's reply."""
+
+    def __init__(self, kind: Kind, name: str | None = None, **options: Any) -> None:
+        self.id = secrets.token_hex(8)
+        self.kind, self.name = kind, name
+        self.cost: Amount | None = _exact(options.pop("cost", None))
+        self.request: Json = {}  # for a model call: what to send, with its output cap fitted to the money
+        self._most, self._ttl, self._path = self.cost, options.pop("ttl", None), options.pop("path", None)
+        self._options = options
+
+    def record(self, response: Any) -> None:
+        """Take the cost from a provider SDK's reply, or from its JSON."""
+        self._options["response"] = response
+        self.cost = None
+
+    def hold(self, turn_id: str) -> Request:
+        body: Json = {
+            "id": self.id,
+            "kind": self.kind,
+            "name": self.name,
+            "ttl": self._ttl,
+            "wait": HOLD_WAIT_S,
+        }
+        if self._path:
+            body |= {"upstream": self._options["upstream"], "path": self._path, "request": self.request}
+        else:
+            body |= {"cost": self._most or "0", "currency": self._options.get("currency")}
+        return Request(f"/{turn_id}/holds", body, 600 if self._path else HOLD_WAIT_S + TIMEOUT_S)
+
+    def span(self, failed: bool = False) -> Json:
+        """A step that raised may or may not have been paid for, so the cost that was held becomes unknown."""
+        cost = None if failed and self.cost is self._most else _exact(self.cost)
+        own = {"id": self.id, "kind": self.kind, "name": self.name, "cost": cost, "failed": failed}
+        return own | self._options
+
+
+def model_call(
+    upstream: str, request: Mapping[str, Any], path: str | None, kind: Kind, name: str | None
+) -> Step:
+    if path is None and "messages" in request:
+        path = "/v1/messages" if upstream == "anthropic" else "/v1/chat/completions"
+    step = Step(kind, name, upstream=upstream, model=request.get("model"), path=path or "/v1/responses")
+    step.request = dict(request)
+    return step
+
+
+def opening(account: str, options: TurnOptions) -> Request:
+    body: Json = {name: options.get(name) for name in ("session", "parent", "unbilled")}
+    body |= {"account": account, "class": options.get("turn_class"), "tags": dict(options.get("tags", {}))}
+    body |= {
+        "estimate": _exact(options.get("estimate")),
+        "spans": [step.span() for step in options.get("spent", ())],
+    }
+    return Request(
+        "", body | {"idempotency_key": options.get("idempotency_key") or f"sdk-{secrets.token_hex(12)}"}
+    )
+
+
+class BaseTurn:
+    def __init__(self, opened: Json, retried: bool, options: TurnOptions) -> None:
+        self.id: str = opened["turn_id"]
+        self.account: str = opened["account"]
+        self._class = options.get("turn_class")
+        self._record: Record | None = None
+        self._outcome: str | None = None
+        self._unbilled: Unbilled | None = None
+        self._note(opened)
+        if opened["replayed"] and (opened["state"] != "open" or not retried):  # else we opened it, unheard
+            raise Replayed(self.id, self._record)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """A gateway call that carries these is part of this turn."""
+        named = {"X-Tollbook-Turn": self.id, "X-Tollbook-Account": self.account}
+        return named | ({"X-Tollbook-Class": self._class} if self._class else {})
+
+    @property
+    def record(self) -> Record:
+        if self._record is None:
+            raise ApiError(
+                "This turn has no record yet: it is open, or one of its calls is. Try `refresh()`."
+            )
+        return self._record
+
+    def refuse(self) -> None:
+        """A guard or a policy stopped it. Its cost counts, and nothing is billed."""
+        self._outcome = "refused"
+
+    def waive(self, reason: Unbilled = "promotional") -> None:
+        """Its cost counts, and nothing is billed."""
+        self._unbilled = reason
+
+    def _adding(self, step: Step, failed: bool = False) -> Request:
+        return Request(f"/{self.id}/spans", {"spans": [step.span(failed)]})
+
+    def _ending(self, error: BaseException | None) -> Request:
+        # Cancellation, Ctrl-C and a closed generator are not `Exception`s: whoever called has walked away.
+        raised = None if error is None else "failed" if isinstance(error, Exception) else "interrupted"
+        return Request(
+            f"/{self.id}/end", {"outcome": self._outcome or raised or "emitted", "unbilled": self._unbilled}
+        )
+
+    def _note(self, view: Json) -> None:
+        if view.get("record"):
+            self._record = Record.read(view["record"])
