@@ -95,7 +95,8 @@ def edit(where="TRUE", **members):
 def copy_span(where, at="at", turn_id="turn_id"):
     columns = "ended_at, tenant, account, class, kind, status, provenance"
     return (
-        f"INSERT INTO spans (span_id, turn_id, at, cost, {columns}) SELECT 'extra', {turn_id}, {at}, '0.5', {columns} "
+        f"INSERT INTO spans (span_id, turn_id, at, cost, detail, {columns}) "
+        f"SELECT 'extra', {turn_id}, {at}, '0.5', detail, {columns} "
         f"FROM spans {one('spans', where)}"
     )
 
