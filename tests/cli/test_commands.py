@@ -157,3 +157,27 @@ def test_an_exported_span(spent):
         "USD",
         "2026-11-30T15:00:00.000Z",
     )
+
+
+def test_corrections_show_in_the_report_and_pass_verify(spent):
+    turn_id = spent.export()[0]["turn_id"]
+    assert "Refunded 0.25 USD" in spent.cli("refund", turn_id, "--amount", "0.25")
+    assert "no such turn" in spent.fails("refund", "nothing")
+    spent.configure(SETTINGS + MODELS.replace('output = "10000"', 'output = "5000"', 1))
+    assert "Say which" in spent.fails("reprice")
+    assert "2 corrections would be" in spent.cli("reprice", "--model", "cent", "--dry-run")
+    assert spent.json("reprice", "--model", "cent", "--month", "2026-12")["charged"] == "-0.25"
+    assert spent.json("reprice", "--account", "ana")["charged"] == "-0.5"
+    assert spent.account()["charged"] == "0.5"
+    rows = csv.DictReader(io.StringIO(spent.cli("export", "turns", "--account", "ana", "--format", "csv")))
+    assert [row["price_charged"] for row in rows] == ["1", "0.5", "-0.25", "-0.25", "-0.5"]
+    assert "Level 3" in spent.cli("verify")
+
+
+def test_boost_revoke_and_close(cli):
+    cli.cli("credit", "add", "ana", "7", "--ref", "order-1")
+    assert cli.json("boost", "ana", "2", "--for", "1h")["available"] == "6"
+    assert cli.json("credit", "revoke", "ana", "--ref", "order-1")["balance"] == "7"
+    closed = cli.json("account", "close", "ana")
+    assert (closed["closed"], closed["balance"]) == (True, "0")
+    assert "closed" in cli.fails("account", "set", "ana", "--plan", "pro")

@@ -147,7 +147,10 @@ def correct(
     else:
         funds.spend(books, account, late, late.accrued, "correction", now)
     reservation.count_charge(books, account, turn, late.accrued, now)
-    reservation.write_off(books, account, turn, late.uncollected, now)
+    if reason == "reprice":  # the operator's wrong rate must not use up the payer's max_unbilled
+        turn.uncollected += late.uncollected
+    else:
+        reservation.write_off(books, account, turn, late.uncollected, now)
     late.delivered = turn.delivered
     turn.accrued += late.accrued
     turn.revenue += late.revenue
