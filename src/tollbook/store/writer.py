@@ -74,12 +74,13 @@ _OUTCOME = (
 )
 
 
-def statements(books: Books) -> list[tuple[str, list[Row]]]:
+def statements(books: Books, writer: str = PROCESS) -> list[tuple[str, list[Row]]]:
+    """Transactions that may overlap need a `writer` each, or they would wait for one another's counts."""
     every: list[tuple[str, list[Row]]] = [
         (_TURN, [_turn_row(entry) for entry in books.records]),
         (_SPAN, [_span_row(span) for span in books.spans]),
         (_MOVEMENT, [_movement_row(books.transaction_id, movement) for movement in books.movements]),
-        (_OUTCOME, [(*key, PROCESS, turns) for key, turns in books.outcomes.items()]),
+        (_OUTCOME, [(*key, writer, turns) for key, turns in books.outcomes.items()]),
         (_MARK, _mark_rows(books)),
     ]
     every += [(insert(name, *LOG_TABLES[name]), rows) for name, rows in books.logs.items()]

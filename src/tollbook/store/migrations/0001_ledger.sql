@@ -93,7 +93,7 @@ CREATE TABLE outcome_counts (
     tenant TEXT NOT NULL,
     minute BIGINT NOT NULL,
     outcome TEXT NOT NULL,
-    writer TEXT NOT NULL, -- each process counts in rows of its own, so that none waits for another
+    writer TEXT NOT NULL, -- each writer counts in rows of its own, so that none waits for another
     turns BIGINT NOT NULL,
     PRIMARY KEY (tenant, minute, outcome, writer)
 ) WITHOUT ROWID;

@@ -35,6 +35,7 @@ def _is_shared(owner: str) -> bool:
 class Prefetch:
     def __init__(self) -> None:
         self._marks_read: dict[str, dict[Row, None]] = {}  # by owner, in its last transaction
+        self._window_start = NEVER  # the last that anyone asked for: most accounts share their windows
         self.begin()
 
     def begin(self) -> None:
@@ -50,6 +51,8 @@ class Prefetch:
             self._marks_read.setdefault(owner, {})[parameters] = None
         rows = self.fetched.get((sql, parameters))
         if rows is None:
+            if sql is MARK_BEFORE and parameters[1] != NEVER:
+                self._window_start = parameters[1]
             self.want(owner, sql, parameters)
             raise NotLoaded
         return rows
@@ -69,6 +72,7 @@ class Prefetch:
         usual = self._marks_read.pop(owner, None) or [
             (f"{kind}:{owner}", NEVER) for kind in (CHARGED, UNBILLED)
         ]
+        self.missing.add((MARK_BEFORE, (f"{CHARGED}:{owner}", self._window_start)))
         self.missing.update([(MARK_BEFORE, parameters) for parameters in usual])
 
     def take_missing(self) -> dict[str, list[Row]]:

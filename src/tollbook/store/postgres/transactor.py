@@ -101,7 +101,7 @@ class PostgresTransactor:
     ) -> tuple[T, bool]:
         try:
             books, result = await self._decide(commands, decide)
-            statements = writer.statements(books)
+            statements = writer.statements(books, self._writer)
             if statements and marks_itself:
                 self._serial += 1
                 statements.append((STATE_TABLES["flags"].upsert, [(self._writer, str(self._serial))]))
