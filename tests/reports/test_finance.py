@@ -53,8 +53,8 @@ def test_revenue_counts_once_and_can_be_reversed(books):
     assert [row["amount"] for row in cli.json("revenue", "list")] == ["20", "-20"]
     rows = cli.json("report", "--by", "month,plan,tool")["rows"]
     assert [(row["month"], row["plan"], row["tool"], row["revenue"], row["margin"]) for row in rows] == [
-        ("2026-11", "p", "sms", "0", "-0.05"),
         ("2026-11", "p", None, "20", "19.75"),
+        ("2026-11", None, "sms", "0", "-0.05"),
         ("2026-12", "p", None, "-20", "-20"),
     ]
 

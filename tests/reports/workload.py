@@ -1,19 +1,21 @@
 """A seeded mix of everything that a ledger can hold."""
 
-import json
 import random
 from decimal import Decimal as D
 
 from tests.pulse.desk import Desk
 from tests.support.story import Call
 from tollbook.core.admit import Admission
-from tollbook.core.entries import Movement
+from tollbook.core.backend import EndTurn, OpenTurn
+from tollbook.core.history import Refund
 from tollbook.core.instants import DAY, HOUR, timestamp
-from tollbook.core.limits import CHARGED
 from tollbook.core.manage import CreateAccount
-from tollbook.core.money import text
+from tollbook.core.money import EXACT
+from tollbook.core.spans import AddOrphans, AddSteps
+from tollbook.core.steps import Step
 from tollbook.core.turn import Labels
 from tollbook.ids import new_id
+from tollbook.reports.per_turn import OUTCOMES
 from tollbook.store.revenue import add_revenue
 from tollbook.store.tables import insert
 from tollbook.store.transfer import tables
@@ -72,59 +74,20 @@ def append(database, table, row):
     database.rows(insert(table, *row), *row.values())
 
 
-def add_orphan(story, cost, **columns):
-    database = story.ledger.database
-    span = row_of(database, "spans", "TRUE") | dict.fromkeys(
-        ("turn_id", "corrects_span_id", "model", "input", "output")
-    )
-    new = {
-        "span_id": new_id(story.now),
-        "at": story.now,
-        "kind": "tool",
-        "name": "sms",
-        "cost": cost,
-        "provenance": "known",
-    }
-    append(database, "spans", span | new | columns)
+def add_orphan(story, cost, name="ana"):
+    story.run(AddOrphans(f"default/{name}", new_id(story.now), [Step("1", "tool", "sms", D(cost))]))
 
 
-def correct(story, turn_id, refund="0", cost="0"):
-    """Append the rows of a correction that gives money back, or restates the cost of the turn's last span."""
-    database = story.ledger.database
-    with story.ledger.transaction() as (books, now):
-        turn, own_id, charged = (
-            row_of(database, "turns", "turn_id = ?", turn_id),
-            new_id(now),
-            text(-D(refund)),
-        )
-        record = json.loads(turn["record"])
-        record.update(
-            record_type="correction", turn_id=own_id, corrects_turn_id=turn_id, ended_at=timestamp(now)
-        )
-        record.update(billable=False, billable_reason="correction", price_charged=charged, uncollected="0")
-        record.update(
-            cost_total=cost, cost_components={"inference_output": {"value": cost, "provenance": "known"}}
-        )
-        record.update(transaction_id=books.transaction_id, idempotency_key=None)
-        turn.update(
-            record_type="correction", turn_id=own_id, belongs_to=turn_id, at=now, record=json.dumps(record)
-        )
-        turn.update(
-            charged=charged, uncollected="0", revenue="0", cost=cost, estimated_cost=None, partial_cost=None
-        )
-        append(database, "turns", turn)
-        if cost != "0":
-            span = row_of(database, "spans", "turn_id = ?", turn_id)
-            restated = {"cost": text(D(span["cost"] or 0) + D(cost)), "provenance": "known"}
-            append(
-                database, "spans", span | restated | {"span_id": own_id, "corrects_span_id": span["span_id"]}
-            )
-        account = books.accounts.get(f"default/{turn['account']}")
-        account.balance += D(refund)
-        account.lots[-1].left += D(refund)
-        books.accounts.put(account, account.id)
-        books.count(CHARGED, account.id, -D(refund), now)
-        books.movements.append(Movement(account.id, now, "correction", D(refund), account.balance, own_id))
+def correct(story, turn_id, refund=None, cost=None):
+    """Give money back, or restate the turn's last span as dearer by `cost`."""
+    span = row_of(story.ledger.database, "spans", "turn_id = ?", turn_id)
+    account = f"default/{span['account']}"
+    if refund:
+        story.run(Refund(account, turn_id, D(refund)))
+    else:
+        amount = EXACT.add(D(span["cost"] or 0), D(cost))
+        step = Step(new_id(story.now), span["kind"], amount=amount, replaces=span["span_id"])
+        story.run(AddSteps(account, turn_id, [step]))
 
 
 class Workload:
@@ -137,7 +100,15 @@ class Workload:
             story.top_up("1000", name, paid="900")
         story.spend(1)
         self.steps = [self.call, self.call, self.loop, self.family, self.refusal, self.failure, self.late]
-        self.steps += [self.action, self.credit, self.fee, self.orphan, self.refund, self.reprice]
+        self.steps += [
+            self.action,
+            self.back_end,
+            self.credit,
+            self.fee,
+            self.orphan,
+            self.refund,
+            self.reprice,
+        ]
 
     def run(self, rounds=1):
         """Every kind of step once a round, in any order."""
@@ -188,6 +159,16 @@ class Workload:
             self.chance.randrange(1, 100), action, final=self.chance.random() < 0.7, account=name
         )
 
+    def back_end(self, name, outcome=None):
+        """A turn of the turn API, which may end in any way, and be given a tool's cost afterwards."""
+        account, turn_id = f"default/{name}", new_id(self.story.now)
+        steps = [Step("g", "guard", "judge", D("0.002"), estimate="a guess"), Step("r", "retrieval", "docs")]
+        self.story.run(OpenTurn(turn_id, account, "default", Labels(), self.story.now, D(0), steps, None))
+        self.story.run(AddSteps(account, turn_id, [Step("t", "tool", "sms", D("0.0079"), "EUR")]))
+        self.story.run(EndTurn(account, turn_id, outcome or self.chance.choice(OUTCOMES), None))
+        self.story.wait("1m")
+        self.story.run(AddSteps(account, turn_id, [Step("late", "tool", "mail", D("0.01"))]))
+
     def credit(self, name):
         expires = timestamp(self.story.now + self.chance.randrange(1, DAY))
         self.story.top_up("0.7", name, new_id(self.story.now), expires, paid="0.33")
@@ -196,7 +177,7 @@ class Workload:
         add_revenue(self.story.ledger, f"default/{name}", D("19.99"), new_id(self.story.now))
 
     def orphan(self, name):
-        add_orphan(self.story, "0.0079", account=name)
+        add_orphan(self.story, "0.0079", name)
 
     def refund(self, name):
         self.call(name)

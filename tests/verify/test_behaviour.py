@@ -65,6 +65,8 @@ BROKEN = {
     "T6": counting("iterations", lambda counters: counters.tool_calls + 1),
     "T7": counting("tool_calls", lambda counters: min(counters.tool_calls, 1)),
     "T8": counting("provider_attempts", lambda counters: counters.iterations),
+    "T9": before_writing(lambda books: [books.spans.remove(span) for span in books.spans[:] if span.orphan]),
+    "T10": in_each_record(lambda record: setattr(record, "parent_turn_id", None)),
     "T11": in_each_record(asked_model),
     "T12": lambda monkeypatch: monkeypatch.setattr(Books, "pinned", lambda books, turn: books.snapshot),
     "T13": in_each_record(lambda record: setattr(record, "corrects_turn_id", None)),

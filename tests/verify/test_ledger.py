@@ -11,6 +11,7 @@ from tests.reports.workload import START, Workload, settings
 from tests.support.service import PLENTY
 from tests.support.story import Story, plan
 from tollbook import catalogue
+from tollbook.reports.per_turn import OUTCOMES
 from tollbook.reports.roll_ups import roll_up
 from tollbook.store.ledger import Ledger
 from tollbook.store.sqlite import Sqlite
@@ -44,6 +45,15 @@ def test_a_mixed_workload_reaches_level_3(begin):
     assert (failed(verdict), verdict.level, verdict.orphans) == ({}, 3, 2)
     assert [each.id for each in verdict.tests if not each.checked] == ["T7"]  # which only behaviour shows
     assert (verdict.records, verdict_on(story.ledger, "other").records) == (len(story.rows("turns")), 0)
+
+
+def test_cost_that_is_reported_late_fails_nothing_however_the_turn_ended(begin):
+    workload = Workload(begin(settings(), START), 8)
+    for outcome in OUTCOMES:
+        workload.back_end("ana", outcome)
+    assert failed(verdict_on(workload.story.ledger)) == {}
+    late = [record for record in workload.story.rows("turns") if record["corrects_turn_id"]]
+    assert {record["outcome"]: record["price_charged"] for record in late}["refused"] == "0"
 
 
 def test_a_shadow_gate_fails_nothing_and_claims_level_2(begin):
@@ -117,7 +127,10 @@ FAULTS = [
     ("T2", edit(cost_currency=None)),
     ("T3", edit(cost_components__inference_output__provenance=None)),
     ("T3", edit(cost_components__inference_output__provenance="estimated", cost_completeness="partial")),
-    ("T4", edit("partial_cost IS NOT NULL", cost_components__inference_output__value="0.00")),
+    (
+        "T4",
+        edit(cost_components__guard={"value": "0.00", "provenance": "unknown"}, cost_completeness="partial"),
+    ),
     ("T4", edit("estimated_cost IS NOT NULL", cost_completeness="complete")),
     ("T5", edit(REFUSED, billable_reason="too_poor")),
     ("T5", edit(REFUSED, billable_reason="other")),

@@ -34,9 +34,11 @@ _COST_DIFFERS = _differ(
     f"(SELECT decimal_sum(cost) FROM spans WHERE turn_id IN {_WITH_CORRECTIONS.format('turn_id')} "
     "AND NOT EXISTS (SELECT 1 FROM spans later WHERE later.corrects = spans.span_id))",
 )
-_SPENT_AFTERWARDS = (
-    "EXISTS (SELECT 1 FROM spans WHERE turn_id = it.turn_id AND at > it.at AND cost IS NOT '0')"
-)
+# A span that came with a correction is dated when it was reported, which says nothing of when it ran.
+_SPENT_AFTERWARDS = """EXISTS (
+    SELECT 1 FROM spans WHERE turn_id = it.turn_id AND at > it.at AND cost IS NOT '0'
+    AND at NOT IN (SELECT at FROM records WHERE original = it.turn_id AND NOT is_turn)
+)"""
 _PAYERS = """
     SELECT 'account ' || payer AS place, * FROM payers
     LEFT JOIN (SELECT payer, decimal_sum(charged) AS recorded FROM records GROUP BY payer) USING (payer)

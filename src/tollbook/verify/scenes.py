@@ -59,6 +59,25 @@ async def retries(scratch: Scratch) -> Claims:
     )
 
 
+async def sub_agent(scratch: Scratch) -> Claims:
+    parent = (await scratch.post()).get("turn_id")
+    child = (await scratch.post(parent=parent)).get("turn_id")
+    for turn_id, cost in ((child, "0.25"), (parent, "1")):
+        await scratch.post(f"/{turn_id}/spans", spans=[{"id": "1", "name": "search", "cost": cost}])
+        await scratch.post(f"/{turn_id}/end")
+    yield (
+        "T10",
+        "parents and costs",
+        _seen(scratch, "parent_turn_id", "cost_total"),
+        [(parent, "0.25"), (None, "1")],
+    )
+    total = scratch.reported()
+    yield "T10", "the report's turns and cost", (total["turns"], total["cost"]), (1, "1.25")
+    await scratch.post("/nobody/spans?account=sub_agent", spans=[{"id": "1", "cost": "0.5"}])
+    total = scratch.reported()
+    yield "T9", "the report's turns and cost, with an orphan", (total["turns"], total["cost"]), (1, "1.75")
+
+
 async def substitution(scratch: Scratch) -> Claims:
     scratch.provider.script.append(Reply(model="spare"))
     await scratch.call("house")
@@ -139,6 +158,7 @@ SCENES = (
     loop,
     parallel_tools,
     retries,
+    sub_agent,
     substitution,
     moving_rate,
     refusal,

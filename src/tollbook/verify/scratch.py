@@ -13,6 +13,7 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
+from tollbook.api.turns import PREFIX
 from tollbook.clock import now_ms
 from tollbook.config.file import parse_config
 from tollbook.core.account import account_id
@@ -21,6 +22,7 @@ from tollbook.core.terms import DEFAULT
 from tollbook.home import Home
 from tollbook.reports import export
 from tollbook.reports.selection import Selection
+from tollbook.reports.spend import spend_report
 from tollbook.server.listener import bind, listen, url_of
 from tollbook.server.node import running_node
 from tollbook.store import keys
@@ -133,6 +135,13 @@ class Scratch:
             await response.read()
             return Answer(response.status, response.headers.get("x-tollbook-turn"))
 
+    async def post(self, path: str = "", **body: Any) -> dict[str, Any]:
+        """To the turn API. Without a path, it opens a turn."""
+        sent = body if path else body | {"account": self._account}
+        async with self._session.post(self.url + PREFIX + path, json=sent) as response:
+            answer: dict[str, Any] = await response.json()
+        return answer
+
     @asynccontextmanager
     async def call_in_flight(self, model: str = "house") -> AsyncIterator[None]:
         """Within this, the provider has the call and has not answered."""
@@ -145,6 +154,10 @@ class Scratch:
         finally:
             go_on.set()
             await call
+
+    def reported(self) -> dict[str, Any]:
+        selection = Selection(DEFAULT, self._account)
+        return spend_report(self.ledger.database, self.ledger.snapshot().terms, selection, ()).total
 
     def written(self) -> list[bytes]:
         return list(export.turns(self.ledger.database, Selection(DEFAULT, self._account), "USD"))
