@@ -34,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--connections", type=int, default=64)
     options = parser.parse_args()
     home = isolate()
     with (
@@ -48,7 +49,7 @@ def main() -> None:
         for load in (gateway, pulse):
             targets = [(sqlite, "a"), (postgres, "a"), (postgres, "g")]
             rounds = [
-                [wrk(*load(*each), 64, options.seconds).per_second for each in targets]
+                [wrk(*load(*each), options.connections, options.seconds).per_second for each in targets]
                 for _ in range(options.rounds)
             ]
             local, shared, grouped = (median(rates) for rates in zip(*rounds, strict=True))

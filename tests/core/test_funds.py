@@ -131,3 +131,15 @@ def test_an_unlimited_plan_spends_no_credit_and_its_movements_still_add_up(begin
     view = story.show()
     assert (view.balance, view.charged, view.available) == ("2", "100", None)
     assert sum(D(row["amount"]) for row in story.rows("movements")) == 2
+
+
+def test_paid_credit_expires_on_time_though_nobody_asks(begin):
+    story = begin(plan())
+    story.top_up("10", expires="2027-03-20T00:00:00Z", paid="8")
+    story.spend(100)
+    story.wait("1d")
+    story.sweep()
+    story.go_to("2027-03-20T00:00:01Z")
+    story.sweep()
+    expiry = story.rows("movements")[-1]
+    assert (expiry["kind"], expiry["amount"], expiry["revenue"]) == ("expiry", "-9", "7.2")

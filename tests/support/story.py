@@ -11,10 +11,10 @@ from tollbook.core.admit import Admission, AdmitCall
 from tollbook.core.bound import Ask
 from tollbook.core.instants import NEVER, instant
 from tollbook.core.joining import NO_CLUES
-from tollbook.core.lapse import Sweep
 from tollbook.core.manage import AddCredit, ShowAccount
 from tollbook.core.settle import Attempt, SettleCall
 from tollbook.core.turn import Ending, Labels
+from tollbook.core.upkeep import Attend
 from tollbook.core.usage import Tokens, Usage
 from tollbook.ids import new_id
 from tollbook.reports import export
@@ -69,7 +69,8 @@ class Story:
         self.now = at(moment)
 
     def sweep(self):
-        self.run(Sweep())
+        for account in self.ledger.due_accounts(NEVER):
+            self.run(Attend(account))
 
     def show(self, name="ana"):
         return self.run(ShowAccount(f"default/{name}"))

@@ -1,6 +1,5 @@
 """`verify` and `cost-per-turn`: what Turn Accounting asks to be shown."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -53,7 +52,6 @@ def verify(
     else:
         from tollbook.verify.suite import verify_ledger
 
-        os.environ["no_proxy"] = "*"  # the scratch instance's provider is in this process
         session = open_session(home, tenant)
         swept_at = session.ledger.clock()
         session.prepare_reports()

@@ -20,6 +20,8 @@ def free_funds(account: Account) -> Decimal:
 def grant(books: Books, account: Account, lot: Lot, now: int) -> None:
     insort(account.lots, lot, key=_spending_order)
     account.funds_change_at = min(account.funds_change_at, now if account.allowance_over else lot.expires_at)
+    if lot.paid:  # its expiry is revenue, which must be written when it happens
+        account.due_at = min(account.due_at, lot.expires_at)
     _move(books, account, now, lot.kind, lot.left, ref=lot.ref)
     books.freed.add(account.id)
 

@@ -14,7 +14,6 @@ from tollbook.core.turn import Ending, Turn
 from tollbook.core.usage import Tokens
 
 REPEAT_WINDOW = MINUTE  # how long a turn waits for a failed call to be sent again
-_SWEPT_AT_ONCE = 200
 
 
 def current_account(books: Books, account_id: str, now: int) -> Account | None:
@@ -41,7 +40,9 @@ def current_or_new_account(books: Books, account_id: str, now: int) -> Account |
 
 
 def _lapse_overdue(books: Books, account: Account, now: int) -> None:
-    account.due_at = NEVER
+    account.due_at = min(
+        (lot.expires_at for lot in account.lots if lot.paid and lot.expires_at > now), default=NEVER
+    )
     # Actions end at their own instants and other turns now, so this is the order of their charges.
     for turn in sorted(books.turns_of(account.id), key=lambda turn: (not turn.metered, turn.due_at)):
         if turn.due_at > now:
@@ -117,16 +118,6 @@ def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
     if turn.started_at is None:  # it was told to try again, and never did
         books.open_turns.drop(account.id, turn.id)
     bindings.keep_record(books, turn)
-
-
-class Sweep(Struct):
-    """Attend to the accounts that nobody else has asked about. Answers whether more are waiting."""
-
-    def decide(self, books: Books, now: int) -> bool:
-        due = books.source.due_accounts(now, _SWEPT_AT_ONCE)
-        for account_id in due:
-            current_account(books, account_id, now)
-        return len(due) == _SWEPT_AT_ONCE
 
 
 class ReleaseAbandonedCalls(Struct):

@@ -91,7 +91,8 @@ class HttpLink:
             sock_connect=_CONNECT_TIMEOUT_S, sock_read=settings.timeout_ms / 1000
         )
         base = URL(settings.url)
-        self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
+        is_local = base.host in ("localhost", "127.0.0.1", "::1")
+        self._proxy = None if is_local or proxy_bypass(base.host or "") else getproxies().get(base.scheme)
 
     def speaks(self, api: type[Request]) -> bool:
         """The catalogue has Google's prices for Claude, which Gemini's API does not serve."""

@@ -25,6 +25,7 @@ from tollbook.gateway.routing import Routes
 from tollbook.gateway.upstream import new_session
 from tollbook.home import Home
 from tollbook.pulse.server.app import PulseApp
+from tollbook.reports.roll_ups import rolling_up
 from tollbook.server.settings import Settings
 from tollbook.store.keys import Key, Role
 from tollbook.store.ledger import Ledger
@@ -36,7 +37,7 @@ from tollbook.store.worker import Worker
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_PRUNE_EVERY_S = 30
+_TIDY_EVERY_S = 30
 _SWEPT_AT_ONCE = 200
 _PATIENCE_S = 1.5
 
@@ -72,7 +73,8 @@ class Node:
         """Each chore has a loop of its own, so that a slow one delays no other."""
         chores = (self.access.refresh, self._refresh_settings, self._tend_calls, self._sweep, self.pulse.tend)
         await asyncio.gather(
-            *(_every(_TICK_S, chore) for chore in chores), _every(_PRUNE_EVERY_S, self._prune)
+            *(_every(_TICK_S, chore) for chore in chores),
+            *(_every(_TIDY_EVERY_S, chore) for chore in (self._prune, self._roll_up)),
         )
 
     async def close(self) -> None:
@@ -116,6 +118,11 @@ class Node:
     async def _prune(self) -> None:
         retention_ms = self._settings.config.server.audit_retention_ms
         while await self._worker.call(prune, self._aside.database, now_ms(), retention_ms):
+            await asyncio.sleep(0.02)
+
+    async def _roll_up(self) -> None:
+        steps = rolling_up(self._aside.database, self._settings.snapshot.terms.timezone)
+        while await self._worker.call(next, steps, False):
             await asyncio.sleep(0.02)
 
     def _note_unsent(self, command: Any, answer: Any) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from decimal import localcontext
+from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
 from tollbook.core.books import Books, Command
@@ -17,6 +18,7 @@ T = TypeVar("T")
 Decide = Callable[[Books, int], T]
 
 LOCK_PATIENCE_S = 1.5
+_QUICK_COMMIT_S = 0.001
 
 
 class NotLoaded(Exception):
@@ -38,6 +40,7 @@ class SqliteTransactor:
     """Statements run on the event loop's thread and only the commit on another.
 
     So the loop serves requests during the fsync, and the two threads do not trade the interpreter for every row.
+    A lone command on a quick disk is committed on the spot, which costs less than handing it over.
     """
 
     in_doubt = False
@@ -46,6 +49,7 @@ class SqliteTransactor:
         self._ledger = ledger
         self._database = database
         self._worker = Worker(database)
+        self._commit_s = 0.0  # how long the last one took
 
     async def run(self, commands: Sequence[Command[Any]], decide: Decide[T]) -> tuple[T, bool]:
         database = self._database
@@ -58,7 +62,10 @@ class SqliteTransactor:
             statements = writer.statements(books)
             if statements:
                 database.write(statements)
-                await self._worker.call(database.commit)
+                if len(commands) == 1 and self._commit_s < _QUICK_COMMIT_S:
+                    self._commit()
+                else:
+                    await self._worker.call(self._commit)
             return result, bool(statements)
         except BaseException:
             self._ledger.forget()
@@ -68,6 +75,11 @@ class SqliteTransactor:
 
     def close(self) -> None:
         self._worker.close()
+
+    def _commit(self) -> None:
+        started = perf_counter()
+        self._database.commit()
+        self._commit_s = perf_counter() - started
 
     async def _wait_for_lock(self) -> None:
         loop = asyncio.get_running_loop()

@@ -69,11 +69,9 @@ class Prefetch:
             return
         self.to_lock.add(owner)
         self.missing.add((STATE_TABLES["group_totals" if _is_shared(owner) else "accounts"].select, (owner,)))
-        usual = self._marks_read.pop(owner, None) or [
-            (f"{kind}:{owner}", NEVER) for kind in (CHARGED, UNBILLED)
-        ]
-        self.missing.add((MARK_BEFORE, (f"{CHARGED}:{owner}", self._window_start)))
-        self.missing.update([(MARK_BEFORE, parameters) for parameters in usual])
+        charged = f"{CHARGED}:{owner}"
+        usual = [(charged, NEVER), (charged, self._window_start), (f"{UNBILLED}:{owner}", NEVER)]
+        self.missing.update([(MARK_BEFORE, each) for each in (*usual, *self._marks_read.pop(owner, ()))])
 
     def take_missing(self) -> dict[str, list[Row]]:
         by_statement: defaultdict[str, list[Row]] = defaultdict(list)
