@@ -50,10 +50,10 @@ class PostgresTransactor:
         # Each commit also writes its serial under this name, which tells later whether it happened.
         self._writer = f"writer:{new_id(0)}"
         self._serial = 0
-        self._in_doubt: tuple[int, Any] | None = (
-            None  # the serial and result of a commit that went unanswered
-        )
+        # The serial and result of a commit that went unanswered.
+        self._in_doubt: tuple[int, Any] | None = None
         self._terms_version = 0
+        self._fetched_twice = True  # the last batch did, so the next will probably have to
 
     @property
     def in_doubt(self) -> bool:
@@ -126,11 +126,13 @@ class PostgresTransactor:
         accounts = {account for command in commands for account in _accounts(command)}
         now = await self._begin(commands, accounts)
         books = None
-        for _ in range(_MOST_PASSES):
+        for passes in range(_MOST_PASSES):
             with localcontext(EXACT), suppress(NotLoaded):
                 books = books or Books(self._reader, self._terms_version)
                 books.begin(new_id(now))
-                _read_limits(books, accounts, now)
+                if passes or self._fetched_twice:
+                    _read_limits(books, accounts, now)
+                self._fetched_twice = passes > 0
                 if not prefetch.missing:
                     deciding, books = books, None  # whatever happens, they have been written in
                     return deciding, decide(deciding, now)
