@@ -7,8 +7,10 @@ READY := .venv/ready
 run: $(READY)
 	$(BIN)/tollbook serve
 
+# Tests of several nodes hold deadlines, so they get the machine to themselves.
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --ignore tests/nodes
+	$(BIN)/pytest -q tests/nodes
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -20,11 +22,13 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-test-live: $(READY) .venv-live/ready
+test-live: $(READY) .venv-live/ready .venv-agents/ready
 	$(BIN)/pytest -q -m live
 
 bench: $(READY) .venv-peers/ready
 	$(BIN)/python -m benchmarks.gateway
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.streams
 
 bench-pulse: $(READY)
 	$(BIN)/python -m benchmarks.pulse
@@ -48,6 +52,10 @@ $(READY): pyproject.toml constraints.txt
 .venv-live/ready:
 	$(PYTHON) -m venv .venv-live
 	.venv-live/bin/pip install --quiet torch==2.13.0 'transformers[serving]'
+	touch $@
+
+.venv-agents/ready:
+	npm install --silent --prefix .venv-agents @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 	touch $@
 
 .venv-peers/ready:

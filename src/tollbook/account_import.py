@@ -10,13 +10,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tollbook.config.values import parse_date
 from tollbook.core.account import account_id
 from tollbook.core.books import Books
 from tollbook.core.manage import AddCredit, ChangeAccount, CreateAccount
 from tollbook.core.terms import DEFAULT
 from tollbook.errors import TollbookError
-from tollbook.sheets import Sheet, write_csv
+from tollbook.sheets import Sheet, read_date, write_csv
 from tollbook.store import keys
 from tollbook.store.keys import Key, Role
 from tollbook.store.ledger import Ledger
@@ -84,6 +83,8 @@ def _rows(sheet: Sheet, ledger: Ledger, tenant: str) -> Iterator[_Row]:
     for line, cells in sheet:
         try:
             name = cells.get("account", "")
+            if not name:
+                raise ValueError("it names no account")
             if lines.setdefault(name, line) != line:
                 raise ValueError(f"the account {name!r} is on line {lines[name]} too")
             plan, named = cells.get("plan"), re.split(r"\s*[,;|]\s*", cells.get("groups", ""))
@@ -92,7 +93,7 @@ def _rows(sheet: Sheet, ledger: Ledger, tenant: str) -> Iterator[_Row]:
                 name,
                 plan and plans.get(plan, plans.get(plan.casefold(), plan)),
                 tuple(groups.get(each, groups.get(each.casefold(), each)) for each in named if each) or None,
-                parse_date(cells["anchor"]) if "anchor" in cells else None,
+                read_date(cells["anchor"]) if "anchor" in cells else None,
                 sheet.amount(cells["credit"]) if "credit" in cells else None,
                 cells.get("ref", "import"),
             )

@@ -4,18 +4,22 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
 import msgspec
 
+from tollbook.config.values import parse_date
 from tollbook.core.money import parse_amount
 from tollbook.errors import TollbookError
 
 LARGEST_FILE = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
+_DATES = ("%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
 _A_FORMULA = re.compile(f"\0[{re.escape(''.join(_FORMULA_STARTS))}]")  # among cells that each follow a NUL
@@ -46,6 +50,8 @@ class Sheet:
         """Each row that has anything in it, with its line number."""
         for line, cells in self._read(self.separator):
             if line <= self._header_line or not any(cells) or self._names(cells) == self._header:
+                continue
+            if cells[0].startswith("```"):  # it was copied from Markdown
                 continue
             named = list(zip(self._header, cells, strict=False))
             if any(cells[len(self._header) :]) or any(cell for name, cell in named if not name):
@@ -104,6 +110,17 @@ class Sheet:
                 yield reader.line_num, [cell.strip() for cell in cells]
         except csv.Error as error:
             raise self.error(reader.line_num, error) from None
+
+
+def read_date(cell: str) -> date:
+    """Any spelling with a whole year that can mean only one day."""
+    readings = set()
+    for spelling in _DATES:
+        with suppress(ValueError):
+            readings.add(datetime.strptime(re.sub(r"[-/., ]+", " ", cell), spelling).date())
+    if len(readings) > 1:
+        raise ValueError(f"{cell!r} could be {min(readings)} or {max(readings)}; write one of those")
+    return readings.pop() if readings else parse_date(cell)
 
 
 def write_csv(out: TextIO, rows: Iterable[Mapping[str, Any]], *, header: bool = True) -> None:

@@ -86,6 +86,8 @@ def load(story, tmp_path, text, keys_out=None):
     [
         'account,plan,groups,anchor,credit\nana,pro,"acme,beta",2027-01-15,1234.5\nbo,,,,\n',
         "\ufeffAccount;Plan;Groups;Anchor;Credit\r\nana;Pro;acme|beta;2027/1/15;1.234,50\r\n;;;;\r\nbo\r\n",
+        "```csv\naccount,plan,groups,anchor,credit\nana,pro,acme;beta,15.01.2027,1234.5\nbo\n```\n",
+        'account,plan,groups,anchor,credit\nana,pro,acme;beta,"Jan 15, 2027",1234.5\nbo\n',
         "Our customers, by account\n\nCREDIT\tAccount ID\tplan\tgroup\tanchor\t\n1,234.50\t ana \tpro\tacme;beta\t2027-01-15 00:00:00\n\tbo\n",
     ],
 )
@@ -106,7 +108,8 @@ def test_an_account_list_as_spreadsheets_save_it(story, tmp_path, text):
     ("text", "message"),
     [
         ("account;credit\nana;1\nbo;1.234\n", "line 3: '1.234' could be 1234 or 1.2340"),
-        ("account,anchor\nana,\nbo,01/02/2027\n", "line 3: .* not a date"),
+        ("account,anchor\nana,\nbo,01/02/2027\n", "line 3: .* could be 2027-01-02 or 2027-02-01"),
+        ("account,plan\n,pro\n", "line 2: it names no account"),
         ("account,plan\nana,pro\nbo,gold\n", "line 3: There is no plan 'gold'"),
         ("account,credit\nana,1\nbo,2,50\n", "line 3: .*no heading"),
         ("account\nana\nana\n", "line 3: .*line 2 too"),

@@ -45,6 +45,7 @@ async def load_until_killed(service, seconds, delivered):
     service.process.wait()
 
 
+@pytest.mark.sqlite_only  # as are the disk tests: tests/nodes has the same faults on PostgreSQL
 def test_kill_9_under_load_again_and_again(service, provider):
     provider.delay, rng, delivered = 0.005, random.Random(9), []
     service.configure(RICH)
@@ -100,6 +101,7 @@ def set_disk_room(service, limit):
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_a_failing_disk_means_503_and_no_provider_call_until_it_recovers(service, provider):
     service.start(PLENTY)
@@ -118,6 +120,7 @@ def test_a_failing_disk_means_503_and_no_provider_call_until_it_recovers(service
     assert D(service.account()["charged"]) == provider.bill
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_calls_in_flight_when_the_disk_fails_are_not_acknowledged_and_not_lost(service, provider):
     go_on = threading.Event()

@@ -29,7 +29,7 @@ FAULTS = {
         "account.lots.append(lot)",
     ),
     "a charge counts for the first group only": (
-        reservation.charge,
+        reservation.count_charge,
         "in turn.groups:",
         "in turn.groups[:1]:",
     ),

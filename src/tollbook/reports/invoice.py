@@ -11,7 +11,7 @@ from msgspec import Struct
 from tollbook.config.values import parse_date
 from tollbook.core.money import EXACT, ZERO, text
 from tollbook.errors import TollbookError
-from tollbook.sheets import Sheet
+from tollbook.sheets import Sheet, read_date
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -74,7 +74,7 @@ def read_invoice(path: Path, currency: str, order: DateOrder | None = None) -> I
 def _date(cell: str, order: DateOrder | None) -> date:
     found = _YEAR_LAST.fullmatch(cell)
     if not found:
-        return parse_date(cell)
+        return read_date(cell)
     if order is None:
         raise ValueError(f"{cell!r} may have its day or its month first; say --dates dmy or --dates mdy")
     day, month = (found[1], found[2]) if order == "dmy" else (found[2], found[1])

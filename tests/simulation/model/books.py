@@ -89,13 +89,21 @@ class Books:
         for turn in sorted(account.turns, key=lambda turn: (not turn.backdated, turn.due_at)):
             if turn.due_at <= self.now:
                 turn.lapse()
+        self._renew(account)
+        return account
+
+    def _let_go(self, account, at):
+        """An allowance that was lowered shrinks as soon as the turns that relied on it release it."""
+        if account.funds.over and at < account.funds.allowance.expires_at:
+            self._renew(account)
+
+    def _renew(self, account):
         account.funds.expire(self.now)
         plan = self.plan(account)
         account.funds.allow(plan.allowance.amount if plan.allowance else ZERO)
         if plan.allowance:
             _, end = period(plan.allowance.window, self.now, plan.timezone, account.anchor_day)
             account.funds.allowance.expires_at = end
-        return account
 
     def change(self, name, **settings):
         vars(self.attend(name)).update(settings)
@@ -181,6 +189,7 @@ class Books:
         self._write_off(turn, min(turn.owed - turn.accrued, max(ZERO, turn.wanted - most)))
         turn.accrued, turn.reserved = turn.owed, min(turn.wanted, most)
         turn.kept = min(turn.kept, turn.reserved)
+        self._let_go(turn.account, self.now)
 
     def end(self, turn, at):
         turn.ended_at = at
@@ -189,6 +198,8 @@ class Books:
             turn.account.funds.turns.remove(turn)
             turn.account.funds.spend(turn.accrued - turn.kept)
         self._record("turn", turn, at, turn.accrued, turn.uncollected)
+        if at == self.now:
+            self._let_go(turn.account, at)
 
     def correct(self, turn):
         late = turn.owed - turn.accrued

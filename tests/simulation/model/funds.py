@@ -15,6 +15,7 @@ class Lot:
 class Funds:
     def __init__(self):
         self.allowance, self.allowance_spent = Lot(ZERO, 0), ZERO
+        self.over = False  # more of the allowance is left than is due
         self.top_ups = []
         self.turns = []  # the open turns that these funds stand behind
 
@@ -49,6 +50,7 @@ class Funds:
 
     def allow(self, allowance):
         """It applies at once, less what was spent this period. What open turns rely on stays while they do."""
+        self.over = self.shortfall(allowance) > 0
         self.allowance.left = max(ZERO, allowance - self.allowance_spent) + self.shortfall(allowance)
 
     def spend(self, amount):
