@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tollbook.sdk.aio import AsyncClient
     from tollbook.sdk.sync import Client
+    from tollbook.sdk.turns import Step
     from tollbook.sdk.values import ApiError, Record, Refused, Replayed, Unavailable
 
-__all__ = ["ApiError", "AsyncClient", "Client", "Record", "Refused", "Replayed", "Unavailable"]
+__all__ = ["ApiError", "AsyncClient", "Client", "Record", "Refused", "Replayed", "Step", "Unavailable"]
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tollbook' has no attribute {name!r}")
-    module = {"Client": "sync", "AsyncClient": "aio"}.get(name, "values")
+    module = {"Client": "sync", "AsyncClient": "aio", "Step": "turns"}.get(name, "values")
     return getattr(import_module(f"tollbook.sdk.{module}"), name)

@@ -8,9 +8,12 @@ import subprocess
 import sys
 import time
 from collections import namedtuple
+from pathlib import Path
 
 import aiohttp
 import httpx2
+
+import tollbook
 
 TOLLBOOK = [sys.executable, "-m", "tollbook"]
 CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
@@ -60,6 +63,7 @@ class Service:
         self.log = folder / "serve.log"
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "MOCK_KEY": PROVIDER_KEY}
         self.environment["TOLLBOOK_HOME"] = str(self.home)
+        self.environment["PYTHONPATH"] = str(Path(tollbook.__file__).parents[1])  # the code under test
         if database:
             self.environment["TOLLBOOK_DATABASE"] = database
         self.process = self.url = self.pulse_url = self.key = None

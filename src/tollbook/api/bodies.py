@@ -40,7 +40,7 @@ class TokensBody(_Body):
 
 class SpanBody(_Body):
     id: StepId
-    kind: Kind = "tool"
+    kind: Kind | None = None
     name: Text | None = None
     cost: Decimal | None = None
     currency: Currency | None = None
@@ -48,6 +48,7 @@ class SpanBody(_Body):
     cached: bool = False
     failed: bool = False
     discarded: bool = False
+    unused: bool = False
     legs: Annotated[int, Meta(ge=0, le=10**6)] = 1
     upstream: Text | None = None
     model: Text | None = None
@@ -60,11 +61,18 @@ class SpanBody(_Body):
         super().__post_init__()
         if (self.tokens or self.response) and not (self.upstream and (self.model or self.response)):
             raise ValueError("`tokens` and `response` need `upstream`, and `tokens` needs `model` too")
+        if self.replaces and self.cost is None and not (self.tokens or self.response):
+            raise ValueError("`replaces` needs the new `cost`, `tokens` or `response`")
         if self.cached and self.cost:
             raise ValueError("a cached result costs nothing: its cost belongs to the turn that fetched it")
 
 
-Spans = Annotated[list[SpanBody], Meta(max_length=256)]
+Spans = Annotated[list[SpanBody], Meta(max_length=1000)]
+
+
+def _check_distinct(spans: list[SpanBody]) -> None:
+    if len({span.id for span in spans}) < len(spans):
+        raise ValueError("two spans have the same `id`")
 
 
 class OpenBody(_Body):
@@ -74,6 +82,7 @@ class OpenBody(_Body):
     tags: Annotated[dict[Text, Text], Meta(max_length=32)] = {}
     parent: Text | None = None
     idempotency_key: Text | None = None
+    request_id: Text | None = None
     submitted_at: Annotated[datetime, Meta(tz=True)] | None = None
     estimate: Decimal = ZERO
     spans: Spans = []
@@ -81,32 +90,38 @@ class OpenBody(_Body):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_distinct(self.spans)
+        if any(span.replaces or span.unused for span in self.spans):
+            raise ValueError("a span from before admission cannot be `unused`, nor have `replaces`")
         if not all(map(is_name, [*self.tags, *self.tags.values()])):
             raise ValueError("tags must be printable, with no space at either end")
 
 
 class HoldBody(_Body):
     id: StepId
-    kind: Kind = "tool"
+    kind: Kind | None = None
     name: Text | None = None
     cost: Decimal | None = None
     currency: Currency | None = None
     upstream: Text | None = None
     path: Text | None = None
     request: dict[str, Any] | None = None
-    ttl: Seconds | None = None
+    ttl: Annotated[int, Meta(ge=1, le=10**7)] | None = None
     wait: Seconds | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.cost is None) == (self.request is None) or (
-            self.request and not (self.upstream and self.path)
+            self.request is not None and not (self.upstream and self.path)
         ):
             raise ValueError("give `cost`, or else `upstream`, `path` and `request` for a model call")
 
 
 class SpansBody(_Body):
     spans: Spans
+
+    def __post_init__(self) -> None:
+        _check_distinct(self.spans)
 
 
 class EndBody(_Body):

@@ -37,15 +37,21 @@ def read_request(
 
 def step_of(snapshot: Snapshot, span: SpanBody) -> Step:
     step = Step(
-        span.id, span.kind, span.name, ZERO if span.cached else span.cost, span.currency, span.estimate
-    )
-    step.upstream, step.model, step.tool_calls, step.legs = (
+        span.id,
+        span.kind or ("model" if span.tokens or span.response else "tool"),
+        span.name,
+        ZERO if span.cached else span.cost,
+        span.currency,
+        span.estimate,
         span.upstream,
         span.model,
-        span.tool_calls,
-        span.legs,
+        tool_calls=span.tool_calls,
+        legs=span.legs,
+        failed=span.failed,
+        discarded=span.discarded,
+        unused=span.unused,
+        replaces=span.replaces,
     )
-    step.failed, step.discarded, step.replaces = span.failed, span.discarded, span.replaces
     if span.response is not None:
         _read_response(snapshot, step, span.response)
     elif used := span.tokens:

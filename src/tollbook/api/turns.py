@@ -14,8 +14,7 @@ from tollbook.asgi import JSON, BodyTooLarge, CallerLeft, Exchange
 from tollbook.clock import now_ms
 from tollbook.core.account import account_id, is_name
 from tollbook.core.admit import AdmitCall
-from tollbook.core.backend import EndTurn, HoldStep, OpenTurn, ShowTurn, TurnOver
-from tollbook.core.books import Wait
+from tollbook.core.backend import Conflict, EndTurn, Held, HoldStep, OpenTurn, ShowTurn
 from tollbook.core.history import Refund
 from tollbook.core.instants import SECOND, instant, timestamp
 from tollbook.core.money import ZERO
@@ -51,10 +50,13 @@ class TurnApi:
     async def handle(self, exchange: Exchange) -> None:
         try:
             answer = await self._answer(exchange)
-            if not isinstance(answer, Refusal):
+            if isinstance(answer, Refusal):
+                problem = Problem.of(answer, now_ms())
+            elif isinstance(answer, Conflict):
+                problem = Problem(409, answer.code, answer.message)
+            else:
                 await exchange.respond(200, [JSON], msgspec.json.encode(answer))
                 return
-            problem = Problem.of(answer, now_ms())
         except CallerLeft:
             return
         except Problem as error:
@@ -63,8 +65,6 @@ class TurnApi:
             problem = ledger_down()
         except BodyTooLarge:
             problem = Problem(413, "body_too_large", f"The body is over {LARGEST_BODY >> 20} MB.")
-        except TurnOver as error:
-            problem = Problem(409, "turn_over", str(error))
         except (BadRequest, TollbookError, msgspec.ValidationError) as error:
             problem = Problem(400, "invalid_request", str(error))
         await _send_problem(exchange, problem)
@@ -143,17 +143,23 @@ class TurnApi:
         )
         if idempotency_key and not is_name(idempotency_key):
             raise BadRequest("An idempotency key is at most 256 printable characters.")
-        if body.parent and not (await self._locate(key, body.parent))[0]:
-            raise Problem(404, "unknown_turn", "There is no such parent turn.")
+        parent, task = body.parent, None
+        if parent:
+            parents_payer, _ = await self._locate(key, parent)
+            if parents_payer is None:
+                raise Problem(404, "unknown_turn", "There is no such parent turn.")
+            if parents_payer != account:  # it is a turn of its own, not a part of that one (4.4)
+                parent, task = None, parent
         command = OpenTurn(
             new_id(now),
             account,
             key.turn_class if key.turn_class and body.turn_class == DEFAULT else body.turn_class,
-            Labels(body.session, None, body.tags, idempotency_key or None, body.parent),
+            Labels(body.session, task, body.tags, idempotency_key or None, parent),
             max(0, instant(body.submitted_at)) if body.submitted_at else now,
             body.estimate,
             [calls.step_of(self._snapshot(), span) for span in body.spans],
             body.unbilled,
+            body.request_id,
         )
         answer = await self._runner.submit(command)
         self._remember(key, answer.turn_id or "", account)
@@ -167,7 +173,7 @@ class TurnApi:
             turn_id,
             body.id,
             now,
-            body.kind,
+            body.kind or ("tool" if body.request is None else "model"),
             body.name,
             body.cost or ZERO,
             body.currency,
@@ -178,9 +184,11 @@ class TurnApi:
         if body.request is not None and body.upstream and body.path:
             request = calls.read_request(self._snapshot(), body.upstream, body.path, body.request)
             if self._snapshot().card(body.upstream, request.ask.model, now) is None:
-                raise Problem(
-                    400, "unpriced_model", f"The model {request.ask.model} has no price at {body.upstream}."
+                message = (
+                    f"The model {request.ask.model} has no price at {body.upstream}. "
+                    f"tollbook.toml needs [upstreams.{body.upstream}], and rates that the catalogue lacks."
                 )
+                raise Problem(400, "unpriced_model", message)
             command.call = AdmitCall(
                 command.ticket,
                 account,
@@ -193,8 +201,8 @@ class TurnApi:
         held = await self._runner.submit(command, command.ticket)
         if isinstance(held, Refusal):
             held.turn_id = turn_id
+        if not isinstance(held, Held):
             return held
-        assert not isinstance(held, Wait)
         answer: dict[str, Any] = {
             "id": held.hold_id,
             "turn_id": turn_id,

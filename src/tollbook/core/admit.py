@@ -77,7 +77,7 @@ class AdmitCall(Struct, gc=False):
             found
             and account
             and found.started_at is not None
-            and not self._may_join(books, account, found, now)
+            and not self.may_join(books, account, found, now)
         ):
             found.closing = True
             end_if_done(books, account, found, now)
@@ -102,12 +102,9 @@ class AdmitCall(Struct, gc=False):
                 books.open_turns.drop(self.account, turn.id)
         return answer
 
-    def _may_join(self, books: Books, account: Account, turn: Turn, now: int) -> bool:
-        """A turn keeps its price when the terms change, but must not be a way round a new limit."""
-        plan = books.snapshot.terms.plans.get(account.plan)
-        gate = plan and (plan.allowance == "unlimited", plan.gate == "shadow", account.groups)
+    def may_join(self, books: Books, account: Account, turn: Turn, now: int) -> bool:
         return (
-            gate == (turn.unlimited, turn.shadow, turn.groups)
+            same_gate(books, account, turn)
             and turn.turn_class == self.turn_class
             and (
                 turn.terms_version == books.snapshot.version
@@ -185,7 +182,7 @@ class AdmitCall(Struct, gc=False):
         """Only output can be cut down to the envelope; past any other part of it, the call is refused."""
         if self.ask.input_guess > rules.max_context:
             limit, what = "max_context", f"{rules.max_context} tokens"
-        elif turn.iterations + len(turn.holds) >= rules.max_iterations:
+        elif turn.iterations + _calls_in_flight(turn) >= rules.max_iterations:
             limit, what = "max_iterations", f"{rules.max_iterations} model calls in a turn"
         elif turn.started_at is not None and now >= turn.started_at + rules.max_runtime_ms:
             limit, what = "max_runtime", f"{rules.max_runtime_ms // 1000} s for a turn"
@@ -286,6 +283,17 @@ class AdmitCall(Struct, gc=False):
     def _bind_task(self, books: Books, turn: Turn, now: int) -> None:
         if self.labels.task and not self.ends_turn:
             bindings.bind(books, turn, bindings.task(self.labels.task), now)
+
+
+def same_gate(books: Books, account: Account, turn: Turn) -> bool:
+    """A turn keeps its price when the terms change, but must not be a way round a new limit."""
+    plan = books.snapshot.terms.plans.get(account.plan)
+    gate = plan and (plan.allowance == "unlimited", plan.gate == "shadow", account.groups)
+    return gate == (turn.unlimited, turn.shadow, turn.groups)
+
+
+def _calls_in_flight(turn: Turn) -> int:
+    return sum([hold.kind == "model" for hold in turn.holds.values()]) if turn.holds else 0
 
 
 def pin_price(books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:

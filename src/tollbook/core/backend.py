@@ -2,11 +2,11 @@
 
 from decimal import Decimal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tollbook.core import bindings, history, life, limits, reservation, steps
 from tollbook.core.account import Account
-from tollbook.core.admit import Admission, AdmitCall, pin_price
+from tollbook.core.admit import Admission, AdmitCall, pin_price, same_gate
 from tollbook.core.books import Books, Wait
 from tollbook.core.fit import Budget
 from tollbook.core.lapse import current_account, current_or_new_account, end_if_done
@@ -17,18 +17,17 @@ from tollbook.core.record import Record
 from tollbook.core.refusal import Cause, Refusal
 from tollbook.core.sizing import busy, line_to_join, short_of
 from tollbook.core.steps import Step
-from tollbook.core.turn import Ending, Hold, Labels, SpanKind, Turn
-from tollbook.core.upkeep import ReleaseUnsent
-from tollbook.errors import TollbookError
+from tollbook.core.terms import TurnClass
+from tollbook.core.turn import Hold, Labels, SpanKind, Turn
+from tollbook.errors import BrokenInvariant
 
-MOST_STEPS = 5000  # in one turn
-DONE = -1  # in `Turn.steps`, where a step that is only held has its output cap
 _ANY_COST = Decimal("1e-9")
 
 
 class TurnView(Struct):
     turn_id: str
     account: str
+    turn_class: str = field(name="class")
     state: str  # open, ending or ended
     accrued: str = "0"
     held: str = "0"
@@ -37,17 +36,25 @@ class TurnView(Struct):
     replayed: bool = False
 
 
-class TurnOver(TollbookError):
-    """The turn admits nothing more."""
+class Conflict(Struct):
+    """The turn's state does not allow what was asked. An ordinary answer, so its batch is not rolled back."""
+
+    code: str
+    message: str
+
+
+_OVER = Conflict("turn_over", "This turn has ended or is ending, and admits nothing more. Open another.")
 
 
 def view(books: Books, account: str, turn_id: str) -> TurnView:
     name = account.partition("/")[2]
     if turn := books.open_turns.get(account, turn_id):
         state = "ending" if turn.closing else "open"
-        return TurnView(turn_id, name, state, text(turn.accrued), text(turn.reserved - turn.accrued))
+        return TurnView(
+            turn_id, name, turn.turn_class, state, text(turn.accrued), text(turn.reserved - turn.accrued)
+        )
     record, *corrections = [record for record, _ in history.records_of(books, account, turn_id)]
-    return TurnView(turn_id, name, "ended", record=record, corrections=corrections)
+    return TurnView(turn_id, name, record.turn_class, "ended", record=record, corrections=corrections)
 
 
 class ShowTurn(Struct):
@@ -68,6 +75,12 @@ class OpenTurn(Struct):
     estimate: Decimal = ZERO  # the least cost that the account must be able to afford
     spent: list[Step] = []  # before admission: these are the turn's, even if it is refused (4.3)
     unbilled: str | None = None  # why the payer is not to be charged
+    request_id: str | None = None
+
+    @property
+    def reads(self) -> list[tuple[str, tuple[str, ...]]]:
+        key = self.labels.idempotency_key
+        return [("bindings", (self.account, bindings.idempotency_key(key)))] if key else []
 
     def decide(self, books: Books, now: int) -> TurnView | Refusal:
         account = current_or_new_account(books, self.account, now)
@@ -83,11 +96,12 @@ class OpenTurn(Struct):
             books.snapshot.version,
             min(now, self.submitted_at),
             labels=self.labels,
+            opened_by=self.request_id,
         )
-        for step in {step.id: step for step in self.spent}.values():
+        for step in self.spent:
             cost = steps.count_step(books, turn, step, steps.span_of(books, turn, turn, step, now, now))
             turn.billable_cost += ZERO if step.failed else cost
-            turn.steps[step.id] = DONE
+            steps.mark_over(books, turn, step.id, now)
         if key:
             bindings.bind_key(books, turn, key, now)
         refusal = self._check(books, account, turn, now) if account else no_account(self.account)
@@ -100,7 +114,7 @@ class OpenTurn(Struct):
         turn.would_refuse = refusal.cause if refusal else None
         life.admit(books, account, turn, now)
         turn.named = True
-        _touch(books, account, turn, now)
+        touch(books, account, turn, now)
         return view(books, account.id, turn.id)
 
     def _check(self, books: Books, account: Account, turn: Turn, now: int) -> Refusal | None:
@@ -118,7 +132,8 @@ class OpenTurn(Struct):
 
     def _replay(self, books: Books, turn_id: str) -> TurnView | Refusal:
         earlier = view(books, self.account, turn_id)
-        earlier.replayed = True
+        turn = books.open_turns.get(self.account, turn_id)
+        earlier.replayed = not (turn and self.request_id and turn.opened_by == self.request_id)
         if earlier.record and earlier.record.started_at is None:
             cause = next((cause for cause in Cause if cause == earlier.record.stop_reason), Cause.POLICY)
             return Refusal(cause, "This idempotency key belongs to a turn that was refused.", turn_id=turn_id)
@@ -148,69 +163,83 @@ class HoldStep(Struct):
     ttl_ms: int | None = None
     wait_ms: int | None = None
 
-    def decide(self, books: Books, now: int) -> Held | Refusal | Wait:
+    @property
+    def reads(self) -> list[tuple[str, tuple[str, ...]]]:
+        own = ("bindings", (self.account, steps.mark(self.turn_id, self.step_id)))
+        return [own, *(self.call.reads if self.call else ())]
+
+    def decide(self, books: Books, now: int) -> Held | Refusal | Conflict | Wait:
         account = current_account(books, self.account, now)
         turn = books.open_turns.get(self.account, self.turn_id)
-        if account is None or turn is None or turn.metered:
-            raise TurnOver("This turn has ended, or is a Pulse Action, whose only hold is its grant.")
-        hold_id = steps.span_id(turn, self.step_id)
+        if account is None or turn is None or turn.started_at is None:
+            return _OVER
+        if turn.metered:
+            return Conflict("pulse_action", "A Pulse Action's only hold is its grant.")
+        hold_id, rules = steps.span_id(turn, self.step_id), books.pinned(turn).turn_class(turn.turn_class)
         if hold_id not in turn.holds:
-            if self.step_id in turn.steps:
-                raise TurnOver(f"The step {self.step_id!r} is over. Give the next one another id.")
+            if hold_id in turn.lost or steps.is_over(books, turn, self.step_id):
+                return Conflict(
+                    "step_over", f"The step {self.step_id!r} is over. Give the next one another id."
+                )
             if turn.closing:
-                raise TurnOver("This turn is ending, and admits nothing more.")
-            check_room_for_step(turn)
-            answer = self._hold_call(books, turn, now) if self.call else self._hold(books, account, turn, now)
-            if answer is not None:
+                return _OVER
+            if answer := self._place(books, account, turn, rules, now):
                 return answer
-        hold, rules = turn.holds[hold_id], books.pinned(turn).turn_class(turn.turn_class)
-        hold.kind, hold.name, hold.deferred = self.kind, self.name, True
-        last_moment = (turn.started_at or now) + rules.max_runtime_ms + rules.validity_ms
+            placed = turn.holds[hold_id]
+            placed.kind, placed.name, placed.deferred = self.kind, self.name, True
+        hold = turn.holds[hold_id]
+        last_moment = turn.started_at + rules.max_runtime_ms + rules.validity_ms
         hold.expires_at = min(last_moment, now + (self.ttl_ms or rules.validity_ms))
-        _touch(books, account, turn, now)
-        return Held(self.step_id, hold.expires_at, turn.steps[self.step_id], hold.most_uses)
+        touch(books, account, turn, now)
+        return Held(self.step_id, hold.expires_at, hold.cap, hold.most_uses)
 
-    def _hold(self, books: Books, account: Account, turn: Turn, now: int) -> Refusal | Wait | None:
-        snapshot, budget = books.pinned(turn), _budget(books, account, turn, now)
-        rules = snapshot.turn_class(turn.turn_class)
-        cost = self.cost * steps.exchange_rate(snapshot, turn, self.currency)
+    def _place(
+        self, books: Books, account: Account, turn: Turn, rules: TurnClass, now: int
+    ) -> Refusal | Wait | None:
+        until = self.submitted_at + min(
+            rules.wait_ms, rules.wait_ms if self.wait_ms is None else self.wait_ms
+        )
+        call = self.call
+        if call:
+            call.turn_class, call.submitted_at = turn.turn_class, until - rules.wait_ms
+        if not (call.may_join(books, account, turn, now) if call else same_gate(books, account, turn)):
+            changed = Refusal(
+                Cause.POLICY, "The account's terms changed, which ended this turn. Open another."
+            )
+            return _stop(books, account, turn, changed, now)
+        if call is None:
+            return self._hold(books, account, turn, rules, until, now)
+        answer = call.decide(books, now)
+        if isinstance(answer, Refusal | Wait):
+            return answer
+        if not isinstance(answer, Admission) or answer.turn_id != turn.id:
+            raise BrokenInvariant(f"step {self.step_id} was not held in turn {turn.id}")
+        hold = turn.holds[steps.span_id(turn, self.step_id)] = turn.holds.pop(call.id)
+        hold.cap, hold.most_uses = answer.cap, answer.most_uses
+        return None
+
+    def _hold(
+        self, books: Books, account: Account, turn: Turn, rules: TurnClass, until: int, now: int
+    ) -> Refusal | Wait | None:
+        budget = _budget(books, account, turn, now)
+        cost = self.cost * steps.exchange_rate(books.pinned(turn), turn, self.currency)
         if account.barred:
             return _stop(books, account, turn, _barred(account), now)
         if now >= (turn.started_at or now) + rules.max_runtime_ms:
             life.note_breach(turn, "max_runtime")
-            return _stop(
-                books, account, turn, Refusal(Cause.ENVELOPE, "This turn has passed its max_runtime."), now
-            )
-        refusal = (limits.check_unbilled(books, account, now) if cost else None) or short_of(
-            books, account, budget, cost
-        )
+            turn.stop_reason = "max_runtime"
+            late = Refusal(Cause.ENVELOPE, f"This passes the max_runtime of the class {turn.turn_class}.")
+            return _stop(books, account, turn, late, now)
+        refusal = limits.check_unbilled(books, account, now) if cost else None
+        refusal = refusal or short_of(books, account, budget, cost)
         if turn.shadow:
             turn.would_refuse = refusal.cause if refusal else turn.would_refuse
         elif refusal:
             return _stop(books, account, turn, refusal, now)
         elif owner := line_to_join(books, account, turn, self.ticket, cost, budget.blocker(cost)):
-            until = self.submitted_at + (
-                rules.wait_ms if self.wait_ms is None else min(self.wait_ms, rules.wait_ms)
-            )
             return Wait(owner, until) if now < until else busy(books, account, budget, owner)
-        reservation.place_hold(
-            books, account, turn, steps.span_id(turn, self.step_id), Hold(now, now, cost, if_lost=cost)
-        )
-        turn.steps[self.step_id] = 0
-        return None
-
-    def _hold_call(self, books: Books, turn: Turn, now: int) -> Refusal | Wait | None:
-        assert self.call is not None
-        self.call.turn_class = turn.turn_class
-        answer = self.call.decide(books, now)
-        if isinstance(answer, Refusal | Wait):
-            return answer
-        assert isinstance(answer, Admission)
-        if answer.turn_id != turn.id:
-            ReleaseUnsent(self.account, answer.turn_id, self.call.id).decide(books, now)
-            return Refusal(Cause.POLICY, "The account's terms changed, which ended this turn. Open another.")
-        hold = turn.holds[steps.span_id(turn, self.step_id)] = turn.holds.pop(self.call.id)
-        hold.most_uses, turn.steps[self.step_id] = answer.most_uses, answer.cap
+        hold = Hold(now, now, cost, if_lost=cost)
+        reservation.place_hold(books, account, turn, steps.span_id(turn, self.step_id), hold)
         return None
 
 
@@ -222,35 +251,36 @@ class EndTurn(Struct):
     outcome: str = "emitted"
     unbilled: str | None = None
 
-    def decide(self, books: Books, now: int) -> TurnView:
+    def decide(self, books: Books, now: int) -> TurnView | Conflict:
         account = current_account(books, self.account, now)
         turn = books.open_turns.get(self.account, self.turn_id)
         if turn and turn.metered:
-            raise TurnOver("A Pulse Action is ended by its gateway's final Report.")
+            return Conflict("pulse_action", "A Pulse Action is ended by its gateway's final Report.")
         if account and turn and not turn.closing:
-            unbilled = self.unbilled or (turn.declared and turn.declared[1]) or _NOT_BILLED.get(self.outcome)
-            turn.ending, turn.closing = Ending.CLOSED, True
-            turn.declared = None if self.outcome == "emitted" and not unbilled else (self.outcome, unbilled)
-            if self.outcome == "refused":
-                turn.stop_reason = "guard"
-            if unbilled in _FREE_BY_FAILURE:
-                reservation.count_unbilled(books, account, turn, turn.billable_cost, now)
+            if turn.started_at is not None:  # otherwise the gateway never admitted it, and it stays a refusal
+                self._declare(books, account, turn, now)
+            turn.closing = True
             end_if_done(books, account, turn, now)
         return view(books, self.account, self.turn_id)
 
+    def _declare(self, books: Books, account: Account, turn: Turn, now: int) -> None:
+        waived = turn.declared[1] if turn.declared else None
+        unbilled = self.unbilled or waived or _NOT_BILLED.get(self.outcome)
+        turn.declared = (self.outcome, unbilled)
+        if self.outcome == "refused":
+            turn.stop_reason = "guard"
+        if unbilled in _FREE_BY_FAILURE and not waived:
+            reservation.count_unbilled(books, account, turn, turn.billable_cost, now)
+
 
 _NOT_BILLED = {"failed": "failed_system", "refused": "refused_policy"}
-_FREE_BY_FAILURE = ("failed_system", "refused_policy")
+_FREE_BY_FAILURE = ("failed_system", "failed_provider", "refused_policy")
 
 
-def check_room_for_step(turn: Turn) -> None:
-    if len(turn.steps) >= MOST_STEPS:
-        raise TollbookError(f"A turn has at most {MOST_STEPS} steps. End it, and open another.")
-
-
-def _touch(books: Books, account: Account, turn: Turn, now: int) -> None:
+def touch(books: Books, account: Account, turn: Turn, now: int) -> None:
+    """Its back end is still there. Even so, no turn stays open long past its `max_runtime`."""
     rules = books.pinned(turn).turn_class(turn.turn_class)
-    turn.idle_at = now + rules.idle_ms
+    turn.idle_at = min(now, (turn.started_at or now) + rules.max_runtime_ms) + rules.idle_ms
     life.keep_open(books, account, turn)
 
 

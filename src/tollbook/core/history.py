@@ -29,6 +29,8 @@ def records_of(books: Books, account: str, turn_id: str) -> list[tuple[Record, D
         for entry in books.records
         if turn_id in (entry.record.turn_id, entry.record.corrects_turn_id)
     ]
+    if unwritten and unwritten[0][0].turn_id == turn_id:
+        return unwritten  # it ended in this transaction
     return books.source.records(account, turn_id) + unwritten
 
 

@@ -51,8 +51,8 @@ def add_span(books: Books, turn: Turn, span: Span) -> None:
 
 def add_call_spans(books: Books, turn: Turn, counted_in: Turn, calls: Growth, at: int) -> None:
     """A metered turn's Calls keep growing until it ends, so their spans are written only then."""
-    if turn.routes:
-        return  # its real calls were attached to it, and the meter would only estimate them again
+    if turn.calls_attached:
+        return  # the meter would only estimate them again
     spans = call_spans(turn, counted_in, books.pinned(turn).turn_class(turn.turn_class), calls, at)
     for span in spans:
         add_span(books, counted_in, span)
@@ -91,7 +91,7 @@ def end(books: Books, account: Account | None, turn: Turn, at: int) -> None:
     if turn.metered:
         add_call_spans(books, turn, turn, turn.metered.calls, at)
     turn.ended_at = at
-    if turn.lost or turn.steps:  # their usage may still arrive, or be sent again
+    if turn.lost:  # their usage may still arrive
         turn.forget_at = max(turn.forget_at, at + LATE_WINDOW)
     if account and turn.started_at is not None:
         reservation.resolve(books, account, turn, at)

@@ -10,7 +10,7 @@ from tollbook.core.cost import COMPONENTS, Cost, Part, add_cost, summed, unknown
 from tollbook.core.entries import Rating, Span
 from tollbook.core.money import ONE, ZERO
 from tollbook.core.snapshot import Snapshot
-from tollbook.core.turn import Route, SpanKind, Turn
+from tollbook.core.turn import Binding, Route, SpanKind, Turn
 from tollbook.core.usage import Tokens, Usage, rate
 from tollbook.errors import TollbookError
 
@@ -32,6 +32,7 @@ class Step(Struct):
     legs: int = 1
     failed: bool = False
     discarded: bool = False  # a sample that lost, or a compaction: paid for, but no iteration of the loop
+    unused: bool = False  # it was held, and never ran
     replaces: str | None = None  # the span that this restates
 
 
@@ -101,9 +102,28 @@ def span_id(turn: Turn, step_id: str) -> str:
     return f"{turn.id}/{step_id}"
 
 
+def mark(turn_id: str, step_id: str) -> str:
+    """A step that is over has a binding of this name. Kept in the turn, they would make every write larger."""
+    return f"step:{turn_id}/{step_id}"
+
+
+def is_over(books: Books, turn: Turn, step_id: str) -> bool:
+    return books.bindings.get(turn.account, mark(turn.id, step_id)) is not None
+
+
+def mark_over(books: Books, turn: Turn, step_id: str, now: int) -> None:
+    """Until a day after the turn must have ended. From then on, the step's span says so."""
+    rules = books.pinned(turn).turn_class(turn.turn_class)
+    forget_at = now + rules.max_runtime_ms + rules.validity_ms + rules.idle_ms + life.LATE_WINDOW
+    books.bindings.put(Binding("", forget_at), turn.account, mark(turn.id, step_id))
+
+
 def count_step(books: Books, counted_in: Turn, step: Step, span: Span) -> Decimal:
     """Add the span to a record. Returns its cost, as far as that is known."""
+    tokens = counted_in.tokens
     life.add_span(books, counted_in, span)
+    if step.kind != "model" and not span.route:
+        counted_in.tokens = tokens  # it used none, which is not the same as leaving them unreported
     if span.route and span.route not in counted_in.routes:
         counted_in.routes.append(span.route)
     if step.kind == "model":

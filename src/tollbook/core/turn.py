@@ -63,6 +63,7 @@ class Hold(Struct, omit_defaults=True, gc=False):
     # For a back end's step
     kind: SpanKind = "model"
     name: str | None = None
+    cap: int = 0
     most_uses: int = 0
 
 
@@ -121,6 +122,7 @@ class Turn(Struct, omit_defaults=True):
     tool_runs: int = 0
     legs: int = 0
     attempts: int = 0
+    calls_attached: bool = False  # an Action's real model calls, which take the place of estimates
     breach: Breach | None = None
     would_refuse: Cause | None = None
     # How it ends, were it to end now
@@ -137,7 +139,7 @@ class Turn(Struct, omit_defaults=True):
     named: bool = False  # by a header, so only its caller or idleness ends it
     awaits: list[str] = []  # the tool calls that a next call may answer, and the calls that may be repeated
     keys: dict[str, int] = {}  # the idempotency keys that lead to it, and until when
-    steps: dict[str, int] = {}  # a back end's, by their ids, so that none is counted twice
+    opened_by: str | None = None  # the back end's request, whose own repeat is no replay
     # Afterwards
     ended_at: int | None = None
     forget_at: int = 0  # until then its state is kept, for what arrives late

@@ -18,18 +18,20 @@ log = logging.getLogger("tollbook")
 class AsyncClient:
     def __init__(self, url: str, key: str, **http: Any) -> None:
         self._http = httpx2.AsyncClient(**turns.http_options(url, key), **http)
+        self._unsent: set[asyncio.Task[Json]] = set()
 
     @asynccontextmanager
     async def turn(self, account: str, **options: Unpack[TurnOptions]) -> AsyncIterator["AsyncTurn"]:
-        turn = AsyncTurn(self, *await self._send(turns.opening(account, options)), options)
+        turn = AsyncTurn(self, await self._send(turns.opening(account, options)))
         try:
             yield turn
         except BaseException as error:
-            await turn._tell_quietly(turn._ending(error))
+            await asyncio.shield(turn._end(error))
             raise
-        await turn._tell(turn._ending(None))
+        await asyncio.shield(turn._end(None))
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._unsent, return_exceptions=True)
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:
@@ -38,13 +40,13 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _send(self, request: Request) -> tuple[Json, bool]:
-        for tries, pause_s in enumerate(turns.RETRY_PAUSES_S):
+    async def _send(self, request: Request) -> Json:
+        for pause_s in turns.RETRY_PAUSES_S:
             try:
-                return await self._try(request), tries > 0
+                return await self._try(request)
             except Unavailable:
                 await asyncio.sleep(pause_s)
-        return await self._try(request), True
+        return await self._try(request)
 
     async def _try(self, request: Request) -> Json:
         try:
@@ -54,9 +56,10 @@ class AsyncClient:
 
 
 class AsyncTurn(BaseTurn):
-    def __init__(self, client: AsyncClient, opened: Json, retried: bool, options: TurnOptions) -> None:
-        super().__init__(opened, retried, options)
+    def __init__(self, client: AsyncClient, opened: Json) -> None:
+        super().__init__(opened)
         self._client = client
+        self._unsent: set[asyncio.Task[Json]] = set()
 
     def tool(self, name: str, **options: Unpack[StepOptions]) -> AbstractAsyncContextManager[Step]:
         return self._run(Step("tool", name, **options))
@@ -75,11 +78,12 @@ class AsyncTurn(BaseTurn):
         path: str | None = None,
         kind: Kind = "model",
         name: str | None = None,
+        ttl: int | None = None,
     ) -> AbstractAsyncContextManager[Step]:
-        return self._run(turns.model_call(upstream, request, path, kind, name))
+        return self._run(turns.model_call(upstream, request, path, kind, name, ttl))
 
     async def add(self, kind: Kind, name: str | None = None, **options: Unpack[StepOptions]) -> None:
-        await self._tell(self._adding(Step(kind, name, **options)))
+        await self._tell_anyway(self._adding(Step(kind, name, **options)))
 
     async def stop(self) -> None:
         await self._tell(Request(f"/{self.id}/stop", {}))
@@ -89,21 +93,38 @@ class AsyncTurn(BaseTurn):
 
     @asynccontextmanager
     async def _run(self, step: Step) -> AsyncIterator[Step]:
-        step.request |= (await self._tell(step.hold(self.id))).get("changes", {})
+        try:
+            step.request |= (await self._tell(step.hold(self.id))).get("changes", {})
+        except asyncio.CancelledError:
+            await self._tell_quietly(self._releasing(step))
+            raise
         try:
             yield step
         except BaseException:
             await self._tell_quietly(self._adding(step, failed=True))
             raise
-        await self._tell(self._adding(step))
+        await self._tell_anyway(self._adding(step))
 
     async def _tell(self, request: Request) -> Json:
-        answer, _ = await self._client._send(request)
+        answer = await self._client._send(request)
         self._note(answer)
         return answer
 
+    async def _tell_anyway(self, request: Request) -> None:
+        """Money was spent, so this goes on even if the caller is cancelled meanwhile."""
+        task = asyncio.create_task(self._tell(request))
+        for tasks in (self._unsent, self._client._unsent):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        await asyncio.shield(task)
+
+    async def _end(self, error: BaseException | None) -> None:
+        if self._unsent:  # the spans of steps that were cancelled
+            await asyncio.wait(self._unsent)
+        await (self._tell_anyway if error is None else self._tell_quietly)(self._ending(error))
+
     async def _tell_quietly(self, request: Request) -> None:
         try:
-            await asyncio.shield(self._tell(request))
+            await self._tell_anyway(request)
         except ApiError as error:
             log.warning("Turn %s: %s", self.id, error)

@@ -23,7 +23,7 @@ class Client:
     @contextmanager
     def turn(self, account: str, **options: Unpack[TurnOptions]) -> Iterator["Turn"]:
         """Raises `Refused` before the block if the account may not work. An exception ends the turn as failed."""
-        turn = Turn(self, *self._send(turns.opening(account, options)), options)
+        turn = Turn(self, self._send(turns.opening(account, options)))
         try:
             yield turn
         except BaseException as error:
@@ -40,14 +40,13 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, request: Request) -> tuple[Json, bool]:
-        """The answer, and whether it took more than one try."""
-        for tries, pause_s in enumerate(turns.RETRY_PAUSES_S):
+    def _send(self, request: Request) -> Json:
+        for pause_s in turns.RETRY_PAUSES_S:
             try:
-                return self._try(request), tries > 0
+                return self._try(request)
             except Unavailable:
                 time.sleep(pause_s)
-        return self._try(request), True
+        return self._try(request)
 
     def _try(self, request: Request) -> Json:
         try:
@@ -57,8 +56,8 @@ class Client:
 
 
 class Turn(BaseTurn):
-    def __init__(self, client: Client, opened: Json, retried: bool, options: TurnOptions) -> None:
-        super().__init__(opened, retried, options)
+    def __init__(self, client: Client, opened: Json) -> None:
+        super().__init__(opened)
         self._client = client
 
     def tool(self, name: str, **options: Unpack[StepOptions]) -> AbstractContextManager[Step]:
@@ -79,9 +78,10 @@ class Turn(BaseTurn):
         path: str | None = None,
         kind: Kind = "model",
         name: str | None = None,
+        ttl: int | None = None,
     ) -> AbstractContextManager[Step]:
         """A call made straight to a provider. Send `step.request`, then `step.record(reply)`."""
-        return self._run(turns.model_call(upstream, request, path, kind, name))
+        return self._run(turns.model_call(upstream, request, path, kind, name, ttl))
 
     def add(self, kind: Kind, name: str | None = None, **options: Unpack[StepOptions]) -> None:
         """Record a step that is over and was not held."""
@@ -96,7 +96,11 @@ class Turn(BaseTurn):
 
     @contextmanager
     def _run(self, step: Step) -> Iterator[Step]:
-        step.request |= self._tell(step.hold(self.id)).get("changes", {})
+        try:
+            step.request |= self._tell(step.hold(self.id)).get("changes", {})
+        except KeyboardInterrupt:
+            self._tell_quietly(self._releasing(step))
+            raise
         try:
             yield step
         except BaseException:
@@ -105,7 +109,7 @@ class Turn(BaseTurn):
         self._tell(self._adding(step))
 
     def _tell(self, request: Request) -> Json:
-        answer, _ = self._client._send(request)
+        answer = self._client._send(request)
         self._note(answer)
         return answer
 

@@ -19,14 +19,8 @@ RETRY_PAUSES_S = (0.1, 0.5, 2.0)  # every request is safe to repeat
 TIMEOUT_S = 10.0
 HOLD_WAIT_S = 60  # for money that other work is holding
 
-_NOT_REFUSALS = (
-    "invalid_request",
-    "unknown_route",
-    "unknown_turn",
-    "orphaned",
-    "invalid_api_key",
-    "wrong_role",
-)
+_REFUSING_CODES = ("turn_over", "unbounded", "envelope", "unpriced_model")
+_MISUSE_CODES = ("wrong_role", "wrong_account")
 
 
 class Request(NamedTuple):
@@ -47,6 +41,8 @@ class Request(NamedTuple):
 def _plain(value: Any) -> Any:
     if isinstance(value, Decimal):
         return str(value)
+    if not hasattr(value, "model_dump"):
+        raise TypeError(f"A {type(value).__name__} cannot be sent as JSON. Give a whole reply, not a stream.")
     return value.model_dump(mode="json", by_alias=True, exclude_none=True)  # a provider SDK's own object
 
 
@@ -72,14 +68,11 @@ def read_answer(response: httpx2.Response | httpx2.TransportError) -> Json:
         error, message = answer["error"], answer["error"]["message"]
     except (ValueError, KeyError, TypeError):
         raise Unavailable(f"What answered with {response.status_code} is not Tollbook's turn API.") from None
-    kind = (
-        Unavailable
-        if response.status_code >= 500
-        else ApiError
-        if error.get("code") in _NOT_REFUSALS
-        else Refused
-    )
-    raise kind(message, response.status_code, error)
+    status, code = response.status_code, error.get("code")
+    if status >= 500 or code == "rate_limit":
+        raise Unavailable(message, status, error)
+    refused = code in _REFUSING_CODES or (status in (402, 403, 429) and code not in _MISUSE_CODES)
+    raise (Refused if refused else ApiError)(message, status, error)
 
 
 class TurnOptions(TypedDict, total=False):
@@ -103,6 +96,8 @@ class StepOptions(TypedDict, total=False):
     upstream: str
     model: str
     response: Any
+    tokens: Mapping[str, int]
+    replaces: str  # the id of a step or a span, once the turn has ended
     ttl: int  # seconds that its hold lasts
 
 
@@ -112,10 +107,27 @@ class Step:
     def __init__(self, kind: Kind, name: str | None = None, **options: Any) -> None:
         self.id = secrets.token_hex(8)
         self.kind, self.name = kind, name
-        self.cost: Amount | None = _exact(options.pop("cost", None))
+        self._cost, self._reported = _exact(options.pop("cost", None)), False
         self.request: Json = {}  # for a model call: what to send, with its output cap fitted to the money
-        self._most, self._ttl, self._path = self.cost, options.pop("ttl", None), options.pop("path", None)
+        self._most, self._ttl, self._path = self._cost, options.pop("ttl", None), options.pop("path", None)
         self._options = options
+
+    @property
+    def cost(self) -> Amount | None:
+        return self._cost
+
+    @cost.setter
+    def cost(self, amount: Amount | None) -> None:
+        self._cost, self._reported = _exact(amount), True
+
+    def use_cached(self) -> None:
+        """Its result came from a cache, so it cost this turn nothing."""
+        self._options["cached"] = True
+        self.cost = None
+
+    def discard(self) -> None:
+        """A sample that lost, or a compaction: it is paid for, but is no iteration of the loop."""
+        self._options["discarded"] = True
 
     def record(self, response: Any) -> None:
         """Take the cost from a provider SDK's reply, or from its JSON."""
@@ -134,21 +146,23 @@ class Step:
             body |= {"upstream": self._options["upstream"], "path": self._path, "request": self.request}
         else:
             body |= {"cost": self._most or "0", "currency": self._options.get("currency")}
-        return Request(f"/{turn_id}/holds", body, 600 if self._path else HOLD_WAIT_S + TIMEOUT_S)
+        return Request(f"/{turn_id}/holds", body, HOLD_WAIT_S + TIMEOUT_S)
 
     def span(self, failed: bool = False) -> Json:
         """A step that raised may or may not have been paid for, so the cost that was held becomes unknown."""
-        cost = None if failed and self.cost is self._most else _exact(self.cost)
+        cost = None if failed and not self._reported else self._cost
         own = {"id": self.id, "kind": self.kind, "name": self.name, "cost": cost, "failed": failed}
         return own | self._options
 
 
 def model_call(
-    upstream: str, request: Mapping[str, Any], path: str | None, kind: Kind, name: str | None
+    upstream: str, request: Mapping[str, Any], path: str | None, kind: Kind, name: str | None, ttl: int | None
 ) -> Step:
     if path is None and "messages" in request:
         path = "/v1/messages" if upstream == "anthropic" else "/v1/chat/completions"
-    step = Step(kind, name, upstream=upstream, model=request.get("model"), path=path or "/v1/responses")
+    step = Step(
+        kind, name, upstream=upstream, model=request.get("model"), path=path or "/v1/responses", ttl=ttl
+    )
     step.request = dict(request)
     return step
 
@@ -160,28 +174,31 @@ def opening(account: str, options: TurnOptions) -> Request:
         "estimate": _exact(options.get("estimate")),
         "spans": [step.span() for step in options.get("spent", ())],
     }
-    return Request(
-        "", body | {"idempotency_key": options.get("idempotency_key") or f"sdk-{secrets.token_hex(12)}"}
-    )
+    own = f"sdk-{secrets.token_hex(12)}"
+    return Request("", body | {"idempotency_key": options.get("idempotency_key") or own, "request_id": own})
 
 
 class BaseTurn:
-    def __init__(self, opened: Json, retried: bool, options: TurnOptions) -> None:
+    def __init__(self, opened: Json) -> None:
         self.id: str = opened["turn_id"]
         self.account: str = opened["account"]
-        self._class = options.get("turn_class")
+        self._class: str = opened["class"]
         self._record: Record | None = None
+        self.corrections: list[Record] = []
         self._outcome: str | None = None
         self._unbilled: Unbilled | None = None
         self._note(opened)
-        if opened["replayed"] and (opened["state"] != "open" or not retried):  # else we opened it, unheard
+        if opened["replayed"]:
             raise Replayed(self.id, self._record)
 
     @property
     def headers(self) -> dict[str, str]:
         """A gateway call that carries these is part of this turn."""
-        named = {"X-Tollbook-Turn": self.id, "X-Tollbook-Account": self.account}
-        return named | ({"X-Tollbook-Class": self._class} if self._class else {})
+        return {
+            "X-Tollbook-Turn": self.id,
+            "X-Tollbook-Account": self.account,
+            "X-Tollbook-Class": self._class,
+        }
 
     @property
     def record(self) -> Record:
@@ -202,6 +219,9 @@ class BaseTurn:
     def _adding(self, step: Step, failed: bool = False) -> Request:
         return Request(f"/{self.id}/spans", {"spans": [step.span(failed)]})
 
+    def _releasing(self, step: Step) -> Request:
+        return Request(f"/{self.id}/spans", {"spans": [{"id": step.id, "unused": True}]})
+
     def _ending(self, error: BaseException | None) -> Request:
         # Cancellation, Ctrl-C and a closed generator are not `Exception`s: whoever called has walked away.
         raised = None if error is None else "failed" if isinstance(error, Exception) else "interrupted"
@@ -212,3 +232,4 @@ class BaseTurn:
     def _note(self, view: Json) -> None:
         if view.get("record"):
             self._record = Record.read(view["record"])
+            self.corrections = [Record.read(each) for each in view["corrections"]]
