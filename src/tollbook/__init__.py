@@ -7,16 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tollbook.sdk.aio import AsyncClient
-    from tollbook.sdk.sync import Client
+    from tollbook.sdk.aio import AsyncClient, AsyncTurn
+    from tollbook.sdk.sync import Client, Turn
     from tollbook.sdk.turns import Step
     from tollbook.sdk.values import ApiError, Record, Refused, Replayed, Unavailable
 
-__all__ = ["ApiError", "AsyncClient", "Client", "Record", "Refused", "Replayed", "Step", "Unavailable"]
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "AsyncTurn",
+    "Client",
+    "Record",
+    "Refused",
+    "Replayed",
+    "Step",
+    "Turn",
+    "Unavailable",
+]
+
+_MODULES = {"Client": "sync", "Turn": "sync", "AsyncClient": "aio", "AsyncTurn": "aio", "Step": "turns"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tollbook' has no attribute {name!r}")
-    module = {"Client": "sync", "AsyncClient": "aio", "Step": "turns"}.get(name, "values")
-    return getattr(import_module(f"tollbook.sdk.{module}"), name)
+    return getattr(import_module(f"tollbook.sdk.{_MODULES.get(name, 'values')}"), name)

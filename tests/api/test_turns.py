@@ -269,6 +269,26 @@ def test_a_late_span_never_makes_a_refusal_billable(backend, refused):
     assert backend.money() == ("0", "0", "0")
 
 
+def test_a_late_span_is_dated_within_its_turn_unless_it_says_when_it_began(backend):
+    turn = backend.open(submitted_at="2020-01-01T00:00:00Z")
+    record = turn.end()
+    turn.add(cost="0")
+    turn.add(cost="0", started_at="2020-01-01T01:00:01+01:00")
+    assert [span["started_at"] for span in backend.rows("spans")] == [
+        record["ended_at"],
+        "2020-01-01T00:00:01.000Z",
+    ]
+
+
+def test_a_thousand_spans_in_one_request_before_and_after_the_end(backend):
+    turn = backend.open()
+    for batch in ("early", "late"):
+        for _ in range(2):
+            turn.post("spans", spans=[{"id": f"{batch}{n}", "cost": "0.0001"} for n in range(1000)])
+        turn.end()
+    assert [record["price_charged"] for record in backend.rows()] == ["0.1", "0.1"]
+
+
 def test_spans_of_no_turn_are_orphans_once_and_never_a_turn(backend):
     for _ in range(2):
         reply = backend.send(f"/mislaid/spans?account={backend.name}", spans=[{"id": "a", "cost": "0.1"}])

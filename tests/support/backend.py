@@ -57,6 +57,9 @@ cache_write = "2"
 output = "100"
 context = 200000
 
+[upstreams.openai] # called directly, so it has no key here
+url = "{url}"
+
 [fx.EUR]
 rate = "1.25"
 source = "ECB"
@@ -84,11 +87,11 @@ def audited_server(folder, database=None):
 
 
 class Backend(Customer):
-    def send(self, path, key=None, **body):
+    def send(self, path, /, key=None, **body):
         headers = {"authorization": f"Bearer {key or self.service.key}"}
         return self.http.post(self.url + TURNS + path, json=body, headers=headers)
 
-    def post(self, path, **body):
+    def post(self, path, /, **body):
         reply = self.send(path, **body)
         assert reply.status_code == 200, reply.text
         return reply.json()

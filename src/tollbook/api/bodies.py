@@ -15,6 +15,7 @@ Text = Annotated[str, Meta(min_length=1, max_length=256)]
 StepId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._:-]{1,64}\Z")]
 Currency = Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
 Seconds = Annotated[int, Meta(ge=0, le=10**7)]
+Instant = Annotated[datetime, Meta(tz=True)]
 Kind = Literal["model", "tool", "guard", "retrieval", "infrastructure"]
 
 
@@ -49,6 +50,7 @@ class SpanBody(_Body):
     failed: bool = False
     discarded: bool = False
     unused: bool = False
+    started_at: Instant | None = None
     legs: Annotated[int, Meta(ge=0, le=10**6)] = 1
     upstream: Text | None = None
     model: Text | None = None
@@ -83,7 +85,7 @@ class OpenBody(_Body):
     parent: Text | None = None
     idempotency_key: Text | None = None
     request_id: Text | None = None
-    submitted_at: Annotated[datetime, Meta(tz=True)] | None = None
+    submitted_at: Instant | None = None
     estimate: Decimal = ZERO
     spans: Spans = []
     unbilled: Literal["promotional", "replay_system_defect"] | None = None

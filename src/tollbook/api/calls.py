@@ -3,6 +3,7 @@
 from typing import Any
 
 from tollbook.api.bodies import SpanBody
+from tollbook.core.instants import instant
 from tollbook.core.money import ZERO
 from tollbook.core.snapshot import Snapshot
 from tollbook.core.steps import Step
@@ -49,6 +50,7 @@ def step_of(snapshot: Snapshot, span: SpanBody) -> Step:
         legs=span.legs,
         failed=span.failed,
         discarded=span.discarded,
+        started_at=instant(span.started_at) if span.started_at else None,
         unused=span.unused,
         replaces=span.replaces,
     )

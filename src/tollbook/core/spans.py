@@ -95,7 +95,8 @@ def _add(books: Books, account: Account, turn: Turn, counted_in: Turn, step: Ste
     hold = reservation.lift_hold(books, account, turn, span_id) if span_id in turn.holds else None
     if step.unused:
         return
-    span = steps.span_of(books, turn, counted_in, step, hold.started_at if hold else now, now)
+    began_by = hold.started_at if hold else turn.ended_at or now  # a turn's work is within the turn (3.1)
+    span = steps.span_of(books, turn, counted_in, step, began_by, now)
     span.name = span.name or (hold.name if hold else None)
     if span_id in turn.lost:
         turn.lost.remove(span_id)

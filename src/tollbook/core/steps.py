@@ -32,6 +32,7 @@ class Step(Struct):
     legs: int = 1
     failed: bool = False
     discarded: bool = False  # a sample that lost, or a compaction: paid for, but no iteration of the loop
+    started_at: int | None = None
     unused: bool = False  # it was held, and never ran
     replaces: str | None = None  # the span that this restates
 
@@ -67,7 +68,10 @@ def rate_usages(snapshot: Snapshot, turn: Turn, kind: str, upstream: str, rating
 
 
 def span_of(books: Books, turn: Turn, counted_in: Turn, step: Step, started_at: int, now: int) -> Span:
+    """`started_at` is for a step that does not say when it began."""
     snapshot, route, rating = books.pinned(turn), None, None
+    if step.started_at is not None:
+        started_at = min(now, max(step.started_at, turn.submitted_at))
     if step.upstream and step.model:
         vendor, card = (
             snapshot.terms.vendors.get(step.upstream),

@@ -18,7 +18,7 @@ log = logging.getLogger("tollbook")
 class AsyncClient:
     def __init__(self, url: str, key: str, **http: Any) -> None:
         self._http = httpx2.AsyncClient(**turns.http_options(url, key), **http)
-        self._unsent: set[asyncio.Task[Json]] = set()
+        self._unsent: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def turn(self, account: str, **options: Unpack[TurnOptions]) -> AsyncIterator["AsyncTurn"]:
@@ -26,9 +26,9 @@ class AsyncClient:
         try:
             yield turn
         except BaseException as error:
-            await asyncio.shield(turn._end(error))
+            await turn._tell_quietly(turn._ending(error))
             raise
-        await asyncio.shield(turn._end(None))
+        await turn._tell_anyway(turn._ending(None))
 
     async def aclose(self) -> None:
         await asyncio.gather(*self._unsent, return_exceptions=True)
@@ -59,7 +59,7 @@ class AsyncTurn(BaseTurn):
     def __init__(self, client: AsyncClient, opened: Json) -> None:
         super().__init__(opened)
         self._client = client
-        self._unsent: set[asyncio.Task[Json]] = set()
+        self._unsent: set[asyncio.Task[None]] = set()
 
     def tool(self, name: str, **options: Unpack[StepOptions]) -> AbstractAsyncContextManager[Step]:
         return self._run(Step("tool", name, **options))
@@ -103,25 +103,30 @@ class AsyncTurn(BaseTurn):
         except BaseException:
             await self._tell_quietly(self._adding(step, failed=True))
             raise
-        await self._tell_anyway(self._adding(step))
+        try:
+            await self._tell_anyway(self._adding(step))
+        except ApiError as error:
+            if error.status == 400:
+                await self._tell_quietly(self._giving_up(step))
+            raise
 
     async def _tell(self, request: Request) -> Json:
         answer = await self._client._send(request)
         self._note(answer)
         return answer
 
-    async def _tell_anyway(self, request: Request) -> None:
+    def _tell_anyway(self, request: Request) -> asyncio.Future[None]:
         """Money was spent, so this goes on even if the caller is cancelled meanwhile."""
-        task = asyncio.create_task(self._tell(request))
+        task = asyncio.create_task(self._tell_in_order(request, set(self._unsent)))
         for tasks in (self._unsent, self._client._unsent):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
-        await asyncio.shield(task)
+        return asyncio.shield(task)
 
-    async def _end(self, error: BaseException | None) -> None:
-        if self._unsent:  # the spans of steps that were cancelled
-            await asyncio.wait(self._unsent)
-        await (self._tell_anyway if error is None else self._tell_quietly)(self._ending(error))
+    async def _tell_in_order(self, request: Request, earlier: set[asyncio.Task[None]]) -> None:
+        if earlier and request.path.endswith("/end"):  # or a cancelled step would miss the record
+            await asyncio.wait(earlier)
+        await self._tell(request)
 
     async def _tell_quietly(self, request: Request) -> None:
         try:

@@ -106,7 +106,12 @@ class Turn(BaseTurn):
         except BaseException:
             self._tell_quietly(self._adding(step, failed=True))
             raise
-        self._tell(self._adding(step))
+        try:
+            self._tell(self._adding(step))
+        except ApiError as error:
+            if error.status == 400:
+                self._tell_quietly(self._giving_up(step))
+            raise
 
     def _tell(self, request: Request) -> Json:
         answer = self._client._send(request)

@@ -63,7 +63,7 @@ def read_answer(response: httpx2.Response | httpx2.TransportError) -> Json:
         raise Unavailable(f"Tollbook could not be reached ({type(response).__name__}).")
     try:
         answer: Json = response.json()
-        if response.status_code == 200:
+        if response.status_code == 200 and answer["turn_id"]:
             return answer
         error, message = answer["error"], answer["error"]["message"]
     except (ValueError, KeyError, TypeError):
@@ -131,7 +131,7 @@ class Step:
 
     def record(self, response: Any) -> None:
         """Take the cost from a provider SDK's reply, or from its JSON."""
-        self._options["response"] = response
+        self._options["response"] = response if isinstance(response, dict) else _plain(response)
         self.cost = None
 
     def hold(self, turn_id: str) -> Request:
@@ -218,6 +218,10 @@ class BaseTurn:
 
     def _adding(self, step: Step, failed: bool = False) -> Request:
         return Request(f"/{self.id}/spans", {"spans": [step.span(failed)]})
+
+    def _giving_up(self, step: Step) -> Request:
+        """Its span could not be read. It ran all the same, at a cost that nobody knows."""
+        return Request(f"/{self.id}/spans", {"spans": [{"id": step.id, "kind": step.kind}]})
 
     def _releasing(self, step: Step) -> Request:
         return Request(f"/{self.id}/spans", {"spans": [{"id": step.id, "unused": True}]})
