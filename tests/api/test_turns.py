@@ -5,10 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.backend import TURNS, error, house, parts, verdict
+from tests.support.backend import TURNS, Backend, error, house, parts, verdict
 from tests.support.customer import counters
-from tests.support.service import CHAT, race, request, wait_until
+from tests.support.service import CHAT, ONE_DOLLAR, race, request, wait_until
 from tollbook import pulse
+from tollbook.core.instants import DAY
+from tollbook.core.spans import AddSteps
+from tollbook.core.steps import Step, mark
 
 
 def test_every_write_may_be_repeated(backend):
@@ -120,6 +123,7 @@ def test_a_stopped_turn_admits_nothing_more(backend):
     record = turn.post("stop")["record"]
     assert (*verdict(record), record["stop_reason"]) == ("emitted", None, "0.1", "0.1", "operator")
     assert error(turn.send("holds", id="b", cost="0")) == (409, "turn_over")
+    assert (turn.ask().status_code, backend.provider.requests) == (403, [])
 
 
 def test_time_lapses_a_hold_ends_an_idle_turn_and_bounds_a_busy_one(backend):
@@ -278,6 +282,45 @@ def test_a_late_span_is_dated_within_its_turn_unless_it_says_when_it_began(backe
         record["ended_at"],
         "2020-01-01T00:00:01.000Z",
     ]
+
+
+def test_a_span_that_misses_the_end_of_an_empty_turn_is_still_charged(backend):
+    turn = backend.open()
+    assert verdict(turn.end()) == ("interrupted", "interrupted_by_caller", "0", "0")
+    [late] = turn.add(cost="0.1")["corrections"]
+    assert (late["billable"], late["price_charged"]) == (True, "0.1")
+
+
+def test_a_late_span_of_a_failed_turn_counts_toward_max_unbilled(backend):
+    turn = backend.open()
+    turn.end(outcome="failed")
+    assert turn.add(cost="1")["corrections"][0]["price_charged"] == "0"
+    assert error(backend.send("", account=backend.name)) == (402, "max_unbilled")
+
+
+def test_a_span_repeated_days_later_still_counts_once(backend):
+    turn = backend.open()
+    turn.add("a", cost="0.1")
+    turn.end()
+    with backend.ledger.preview() as (books, now):
+        books.bindings.drop(backend.id, mark(turn.id, "a"))  # as pruning would have
+        again = AddSteps(backend.id, turn.id, [Step(name, "tool", amount=Decimal("0.1")) for name in "ab"])
+        assert [each.cost_total for each in again.decide(books, now + 3 * DAY).corrections] == ["0.1"]
+
+
+@pytest.mark.sqlite_only
+def test_a_turn_and_its_holds_outlive_a_killed_server(service):
+    with Backend(service.start(ONE_DOLLAR)) as backend:
+        turn = backend.open()
+        turn.add("a", cost="0.1")
+        turn.hold("b", "0.5")
+        service.process.kill()
+        service.process.wait()
+        backend.url = service.start().url
+        assert backend.money() == ("0", "0.1", "0.5")
+        turn.add("a", cost="0.1")
+        turn.add("b", cost="0.2")
+        assert verdict(turn.end()) == ("emitted", None, "0.3", "0.3")
 
 
 def test_a_thousand_spans_in_one_request_before_and_after_the_end(backend):

@@ -134,6 +134,8 @@ class AdmitCall(Struct, gc=False):
     ) -> Admission | Refusal | Wait | Recount:
         if refusal := pin_price(books, account, turn, now) or check_permitted(books, account, self.ask):
             return refusal
+        if self.labels.task and bindings.was_stopped(books, account.id, self.labels.task):
+            return Refusal(Cause.POLICY, f"The turn {self.labels.task} was stopped, and admits nothing more.")
         rules = books.pinned(turn).turn_class(turn.turn_class)
         ways = self._ways(books, turn, now)
         if isinstance(ways, Refusal):

@@ -21,6 +21,7 @@ from tollbook.core.terms import TurnClass
 from tollbook.core.turn import Hold, Labels, SpanKind, Turn
 from tollbook.errors import BrokenInvariant
 
+WAIVERS = ("promotional", "replay_system_defect")  # free by choice, so `max_unbilled` leaves them out
 _ANY_COST = Decimal("1e-9")
 
 
@@ -269,12 +270,11 @@ class EndTurn(Struct):
         turn.declared = (self.outcome, unbilled)
         if self.outcome == "refused":
             turn.stop_reason = "guard"
-        if unbilled in _FREE_BY_FAILURE and not waived:
+        if unbilled not in (None, *WAIVERS) and not waived:
             reservation.count_unbilled(books, account, turn, turn.billable_cost, now)
 
 
 _NOT_BILLED = {"failed": "failed_system", "refused": "refused_policy"}
-_FREE_BY_FAILURE = ("failed_system", "failed_provider", "refused_policy")
 
 
 def touch(books: Books, account: Account, turn: Turn, now: int) -> None:

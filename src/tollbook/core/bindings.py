@@ -11,6 +11,7 @@ from tollbook.core.turn import Binding, Turn
 IDEMPOTENCY_WINDOW = DAY
 _MOST_AWAITED = 256  # names for one turn
 _MOST_NAMESAKES = 64  # turns for one name
+_STOPPED = "stopped"
 
 task = "turn:{}".format
 tool_call = "call:{}".format
@@ -24,6 +25,16 @@ def bind(books: Books, turn: Turn, name: str, now: int) -> None:
     earlier = [other.id for other in turns_called(books, turn.account, name) if other.id != turn.id]
     forget_at = now + rules.max_runtime_ms + rules.validity_ms + rules.idle_ms
     books.bindings.put(Binding(turn.id, forget_at, earlier[-_MOST_NAMESAKES:]), turn.account, name)
+
+
+def bind_stopped(books: Books, turn: Turn, now: int) -> None:
+    """A loop that names the turn by its id must not simply go on in a new one."""
+    books.bindings.put(Binding(turn.id, now + DAY, detail=_STOPPED), turn.account, task(turn.id))
+
+
+def was_stopped(books: Books, account: str, name: str) -> bool:
+    bound = books.bindings.get(account, task(name))
+    return bound is not None and bound.detail == _STOPPED
 
 
 def turns_called(books: Books, account: str, name: str) -> Iterator[Turn]:

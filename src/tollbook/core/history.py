@@ -59,7 +59,8 @@ def ended_turn(books: Books, account: Account, turn_id: str) -> Turn | None:
     )
     turn.plan, turn.groups, turn.shadow = first.plan, account.groups, first.gate_mode == "shadow"
     turn.delivered, turn.corrections = any(record.billable for record, _ in rows), len(rows) - 1
-    turn.declared = (first.outcome, None if turn.delivered else first.billable_reason)
+    only_empty = first.billable_reason == "interrupted_by_caller"  # what it delivers late is charged
+    turn.declared = (first.outcome, None if turn.delivered or only_empty else first.billable_reason)
     turn.routes = [Route(used.route, used.vendor, used.model, "frontier") for used in first.models_used]
     for record, revenue in rows:
         turn.units += Decimal(record.pooled_units)

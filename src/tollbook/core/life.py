@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
-from tollbook.core import funds, limits, outcomes, reservation
+from tollbook.core import bindings, funds, limits, outcomes, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, add_cost
@@ -77,6 +77,8 @@ def stop(books: Books, account: Account | None, turn: Turn, refusal: Refusal, no
     """Refuse a new turn, or cut an open one short."""
     turn.ending, turn.refusal, turn.closing = Ending.STOPPED, refusal.cause, True
     turn.stop_reason = turn.stop_reason or refusal.cause.value
+    if turn.stop_reason == "operator":
+        bindings.bind_stopped(books, turn, now)
     if account and turn.holds:
         keep_open(books, account, turn)
     else:

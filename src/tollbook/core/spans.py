@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from tollbook.core import history, life, metered, outcomes, reservation, steps
 from tollbook.core.account import Account
-from tollbook.core.backend import Conflict, TurnView, touch, view
+from tollbook.core.backend import WAIVERS, Conflict, TurnView, touch, view
 from tollbook.core.books import Books
 from tollbook.core.cost import summed
 from tollbook.core.entries import Span
@@ -107,7 +107,8 @@ def _add(books: Books, account: Account, turn: Turn, counted_in: Turn, step: Ste
         return  # an Action is priced on its own meter
     # What nobody can be charged for is bounded by `max_unbilled`, at what was held if nothing more is known.
     guess = hold.if_lost if hold and not cost and summed(span.cost)[1] == "unknown" else ZERO
-    reservation.count_unbilled(books, account, turn, guess + (cost if step.failed else ZERO), now)
+    free = step.failed or (turn.declared is not None and turn.declared[1] not in (None, *WAIVERS))
+    reservation.count_unbilled(books, account, turn, guess + (cost if free else ZERO), now)
     if step.failed:
         return
     turn.delivered = True
