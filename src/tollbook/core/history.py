@@ -29,6 +29,8 @@ def records_of(books: Books, account: str, turn_id: str) -> list[tuple[Record, D
         for entry in books.records
         if turn_id in (entry.record.turn_id, entry.record.corrects_turn_id)
     ]
+    if unwritten and unwritten[0][0].turn_id == turn_id:
+        return unwritten  # it ended in this transaction
     return books.source.records(account, turn_id) + unwritten
 
 
@@ -57,7 +59,8 @@ def ended_turn(books: Books, account: Account, turn_id: str) -> Turn | None:
     )
     turn.plan, turn.groups, turn.shadow = first.plan, account.groups, first.gate_mode == "shadow"
     turn.delivered, turn.corrections = any(record.billable for record, _ in rows), len(rows) - 1
-    turn.declared = (first.outcome, None if turn.delivered else first.billable_reason)
+    only_empty = first.billable_reason == "interrupted_by_caller"  # what it delivers late is charged
+    turn.declared = (first.outcome, None if turn.delivered or only_empty else first.billable_reason)
     turn.routes = [Route(used.route, used.vendor, used.model, "frontier") for used in first.models_used]
     for record, revenue in rows:
         turn.units += Decimal(record.pooled_units)

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
-from tollbook.core import funds, limits, outcomes, reservation
+from tollbook.core import bindings, funds, limits, outcomes, reservation
 from tollbook.core.account import Account
 from tollbook.core.books import Books
 from tollbook.core.cost import UNKNOWN_INFERENCE, add_cost
@@ -51,8 +51,8 @@ def add_span(books: Books, turn: Turn, span: Span) -> None:
 
 def add_call_spans(books: Books, turn: Turn, counted_in: Turn, calls: Growth, at: int) -> None:
     """A metered turn's Calls keep growing until it ends, so their spans are written only then."""
-    if turn.routes:
-        return  # its real calls were attached to it, and the meter would only estimate them again
+    if turn.calls_attached:
+        return  # the meter would only estimate them again
     spans = call_spans(turn, counted_in, books.pinned(turn).turn_class(turn.turn_class), calls, at)
     for span in spans:
         add_span(books, counted_in, span)
@@ -77,6 +77,8 @@ def stop(books: Books, account: Account | None, turn: Turn, refusal: Refusal, no
     """Refuse a new turn, or cut an open one short."""
     turn.ending, turn.refusal, turn.closing = Ending.STOPPED, refusal.cause, True
     turn.stop_reason = turn.stop_reason or refusal.cause.value
+    if turn.stop_reason == "operator":
+        bindings.bind_stopped(books, turn, now)
     if account and turn.holds:
         keep_open(books, account, turn)
     else:
@@ -91,7 +93,7 @@ def end(books: Books, account: Account | None, turn: Turn, at: int) -> None:
     if turn.metered:
         add_call_spans(books, turn, turn, turn.metered.calls, at)
     turn.ended_at = at
-    if turn.lost or turn.steps:  # their usage may still arrive, or be sent again
+    if turn.lost:  # their usage may still arrive
         turn.forget_at = max(turn.forget_at, at + LATE_WINDOW)
     if account and turn.started_at is not None:
         reservation.resolve(books, account, turn, at)
