@@ -31,5 +31,6 @@ class ReleaseUnsent(Struct):
             reservation.lift_hold(books, account, turn, self.call_id)
             if turn.ending is not Ending.STOPPED:
                 turn.ending = Ending.SYSTEM_FAILED
+            turn.closing |= not (turn.named or turn.attempts)  # nothing else will come for it
             reservation.settle(books, account, turn, now)
             end_if_done(books, account, turn, now)

@@ -192,13 +192,14 @@ class BaseTurn:
             raise Replayed(self.id, self._record)
 
     @property
-    def headers(self) -> dict[str, str]:
-        """A gateway call that carries these is part of this turn."""
-        return {
+    def headers(self) -> dict[str, Any]:
+        """A gateway call that carries these is part of this turn. HTTP clients take only ASCII as text."""
+        named = {
             "X-Tollbook-Turn": self.id,
             "X-Tollbook-Account": self.account,
             "X-Tollbook-Class": self._class,
         }
+        return {name: value if value.isascii() else value.encode() for name, value in named.items()}
 
     @property
     def record(self) -> Record:
