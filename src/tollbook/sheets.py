@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -117,7 +117,9 @@ def read_date(cell: str) -> date:
     readings = set()
     for spelling in _DATES:
         with suppress(ValueError):
-            readings.add(datetime.strptime(re.sub(r"[-/., ]+", " ", cell), spelling).date())
+            readings.add(
+                datetime.strptime(re.sub(r"[-/., ]+", " ", cell), spelling).replace(tzinfo=UTC).date()
+            )
     if len(readings) > 1:
         raise ValueError(f"{cell!r} could be {min(readings)} or {max(readings)}; write one of those")
     return readings.pop() if readings else parse_date(cell)

@@ -314,3 +314,12 @@ def test_importing_loads_nothing_heavy(backend):
     assert not loaded_by("pass", backend) & (heavy | {"httpx2", "asyncio", "tollbook.sdk"})
     with_clients = loaded_by("tollbook.Client, tollbook.AsyncClient", backend)
     assert "httpx2" in with_clients and not with_clients & heavy
+
+
+def test_headers_carry_any_account_name(backend, book):
+    with (
+        openai.OpenAI(base_url=f"{backend.url}/v1", api_key=backend.service.key) as model,
+        book.turn(account=f"zoë {backend.name}") as turn,
+    ):
+        model.chat.completions.create(**request(), extra_headers=turn.headers)
+    assert (turn.record.fields["payer_id"], turn.record.counters["iterations"]) == (f"zoë {backend.name}", 1)
