@@ -42,6 +42,8 @@ class Runner:
         self._to_wake: set[str] = set()
         self._next_look: asyncio.TimerHandle | None = None
         self._starting = False
+        self._deciding = 0  # commands in the batches that are running
+        self._crowd = 0.0  # the most commands that were lately here at once
 
     def submit(
         self, command: Command[Answer], ticket: str = "", on_wait: Callable[[Job], None] | None = None
@@ -83,7 +85,9 @@ class Runner:
         return [PostgresTransactor(self.ledger, database.another(), self._report_unclaimed) for _ in range(2)]
 
     def _start(self) -> None:
-        if self._idle and not self._starting:
+        """A second batch waits for half of the crowd. Started any sooner, batches stay small and cost more."""
+        worthwhile = not self._deciding or len(self._queue) >= min(self._crowd / 2, _LARGEST_BATCH)
+        if worthwhile and self._idle and not self._starting:
             self._starting = True
             task = self._loop.create_task(self._run_batch())
             self._tasks.add(task)
@@ -100,12 +104,15 @@ class Runner:
         self._moving_lines |= moves_lines
         self._idle.sort(key=lambda transactor: transactor.in_doubt)
         transactor = self._idle.pop()
+        self._deciding += len(jobs)
         try:
             decide = partial(Batch, self._room, woken, new)
             self._answer(*await transactor.run([job.command for job in jobs], decide))
         except Exception as error:
             self._fail(jobs, error, alone)
         finally:
+            self._crowd = max(self._crowd * 0.95, self._deciding + len(self._queue))
+            self._deciding -= len(jobs)
             self._idle.append(transactor)
             self._moving_lines &= not moves_lines
             if self._queue or self._suspects or self._hurried or self._to_wake:
