@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -28,9 +29,7 @@ class Caller(msgspec.Struct, gc=False):
 
     def account(self, headers: Headers) -> str | None:
         """For the routes where a service key need not name one."""
-        return (
-            payer(self.key, headers, None) if self.key.account or headers.get(b"x-tollbook-account") else None
-        )
+        return payer(self.key, headers, None) if self.key.account or _named_account(headers) else None
 
 
 async def authenticate(exchange: Exchange, access: Access, query: dict[str, str]) -> Caller:
@@ -55,7 +54,7 @@ async def authenticate(exchange: Exchange, access: Access, query: dict[str, str]
 
 
 def payer(key: Key, headers: Headers, end_user: Any) -> str:
-    named = _text(headers, b"x-tollbook-account")
+    named = _named_account(headers)
     if key.account:
         if named not in (None, key.account):
             raise Problem(403, "wrong_account", "This key spends for one account, and cannot choose another.")
@@ -69,6 +68,12 @@ def payer(key: Key, headers: Headers, end_user: Any) -> str:
             "or the API's own field for the end user.",
         )
     return account_id(key.tenant, name)
+
+
+def _named_account(headers: Headers) -> str | None:
+    """The official SDKs send only ASCII in a header, so any other name comes percent-encoded."""
+    encoded = _text(headers, b"x-tollbook-account-encoded", 256 * 12)
+    return _text(headers, b"x-tollbook-account") or (encoded and unquote(encoded, errors="surrogateescape"))
 
 
 def turn_class(key: Key, headers: Headers) -> str:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, TypedDict
+from urllib.parse import quote
 
 import httpx2
 
@@ -192,14 +193,15 @@ class BaseTurn:
             raise Replayed(self.id, self._record)
 
     @property
-    def headers(self) -> dict[str, Any]:
-        """A gateway call that carries these is part of this turn. HTTP clients take only ASCII as text."""
-        named = {
-            "X-Tollbook-Turn": self.id,
-            "X-Tollbook-Account": self.account,
-            "X-Tollbook-Class": self._class,
-        }
-        return {name: value if value.isascii() else value.encode() for name, value in named.items()}
+    def headers(self) -> dict[str, str]:
+        """A gateway call that carries these is part of this turn."""
+        plain = self.account.isascii()
+        payer = (
+            {"X-Tollbook-Account": self.account}
+            if plain
+            else {"X-Tollbook-Account-Encoded": quote(self.account)}
+        )
+        return {"X-Tollbook-Turn": self.id, "X-Tollbook-Class": self._class, **payer}
 
     @property
     def record(self) -> Record:
