@@ -20,6 +20,7 @@ Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 256
+_NEVER_SPLIT = 16
 _WOKEN_AT_ONCE = 32  # from one line
 _LOOK_AGAIN_S = 0.05  # another process may free money, or a window move, with no word to us
 
@@ -84,8 +85,14 @@ class Runner:
         assert isinstance(database, Postgres)
         return [PostgresTransactor(self.ledger, database.another(), self._report_unclaimed) for _ in range(2)]
 
+    def _half_the_crowd(self) -> int:
+        """Two even batches are quickest: the callers of one are served while the other is committed.
+
+        So a batch takes no more than half, and one that would run beside another waits until it has half.
+        """
+        return min(max(_NEVER_SPLIT, int(self._crowd / 2) + 1), _LARGEST_BATCH)
+
     def _start(self) -> None:
-        """A second batch waits for half of the crowd. Started any sooner, batches stay small and cost more."""
         worthwhile = not self._deciding or len(self._queue) >= min(self._crowd / 2, _LARGEST_BATCH)
         if worthwhile and self._idle and not self._starting:
             self._starting = True
@@ -119,7 +126,8 @@ class Runner:
                 self._start()  # behind the callers just answered, which may bring more
 
     def _next_batch(self) -> tuple[dict[str, list[Job]], list[Job]]:
-        new, self._queue = self._queue[:_LARGEST_BATCH], self._queue[_LARGEST_BATCH:]
+        half = self._half_the_crowd()
+        new, self._queue = self._queue[:half], self._queue[half:]
         if self._moving_lines:
             return {}, new
         room, woken, size = self._room, {}, 0
