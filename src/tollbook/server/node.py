@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -71,7 +72,9 @@ class Node:
 
     async def keep_up(self) -> None:
         """Each chore has a loop of its own, so that a slow one delays no other."""
-        chores = (self.access.refresh, self._refresh_settings, self._tend_calls, self._sweep, self.pulse.tend)
+        chores = [self.access.refresh, self._refresh_settings, self._tend_calls, self._sweep, self.pulse.tend]
+        if isinstance(self._aside.database, Sqlite):
+            chores.append(partial(self._worker.call, self._aside.database.checkpoint))
         await asyncio.gather(
             *(_every(_TICK_S, chore) for chore in chores),
             *(_every(_TIDY_EVERY_S, chore) for chore in (self._prune, self._roll_up)),

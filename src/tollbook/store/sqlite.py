@@ -33,7 +33,7 @@ _SETTINGS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA recursive_triggers = ON;
-    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA wal_autocheckpoint = 15000;
     PRAGMA journal_size_limit = 67108864;
     PRAGMA cache_size = -16000;
 """
@@ -128,6 +128,10 @@ class Sqlite(Database):
 
     def commit(self) -> None:
         self.rows("COMMIT")
+
+    def checkpoint(self) -> None:
+        """Copy the log into the file beside the writer, so that little is left for a commit to copy."""
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
 
     def rollback(self) -> None:
         if self._connection.in_transaction:
