@@ -44,7 +44,7 @@ def main() -> None:
     if options.remembered:
         remember(served, options.remembered)
 
-    print(f"{'':14}{'operations/s':>14}{'empty':>8}{'share':>20}{'p50 ms':>8}{'p99 ms':>8}{'CPU µs':>8}")
+    print(f"{'':14}{'operations/s':>14}{'empty':>8}{'share':>22}{'p50 ms':>8}{'p99 ms':>8}{'CPU µs':>8}")
     with running([sys.executable, "-m", "benchmarks.empty", EMPTY], EMPTY), serving(served):
         for case in options.cases:
             ours, empty, before = [], [], cpu_seconds(served.process)
@@ -54,10 +54,10 @@ def main() -> None:
             cpu = (cpu_seconds(served.process) - before) / sum(load.requests for load in ours) * 1e6
             shares = [mine.per_second / bare.per_second for mine, bare in zip(ours, empty, strict=True)]
             rate, bare_rate = (median(load.per_second for load in loads) for loads in (ours, empty))
-            share = f"{median(shares):.2f} ({min(shares):.2f}-{max(shares):.2f})"
+            share = f"{median(shares):.3f} ({min(shares):.3f}-{max(shares):.3f})"
             p50, p99 = median(load.p50_ms for load in ours), median(load.p99_ms for load in ours)
             print(
-                f"{case:14}{rate:14.0f}{bare_rate:8.0f}{share:>20}{p50:8.1f}{p99:8.1f}{cpu:8.0f}", flush=True
+                f"{case:14}{rate:14.0f}{bare_rate:8.0f}{share:>22}{p50:8.1f}{p99:8.1f}{cpu:8.0f}", flush=True
             )
         print(f"Peak MB: {peak_mb(served.process)}")
 

@@ -79,7 +79,8 @@ class Sqlite(Database):
     def write(self, statements: Statements) -> None:
         try:
             for sql, rows in statements:
-                self._connection.executemany(sql, rows)
+                # Any failure ends the transaction. Saying so spares SQLite a journal for each statement.
+                self._connection.executemany(sql.replace("INSERT INTO", "INSERT OR ROLLBACK INTO", 1), rows)
         except _STORAGE_ERRORS as error:
             raise self._unavailable(error) from error
 
