@@ -21,14 +21,17 @@ def with_runner(story, scenario):
     return asyncio.run(main())
 
 
-def test_waiting_commands_share_one_transaction(begin):
+def test_waiting_commands_share_transactions(begin):
     story = begin(plan())
     with_runner(
         story,
         lambda runner: asyncio.gather(*(runner.submit(AddCredit("default/ana", D(1))) for _ in range(50))),
     )
     movements = story.rows("movements")
-    assert (len(movements), len({row["transaction_id"] for row in movements})) == (50, 1)
+    assert (len(movements), len({row["transaction_id"] for row in movements})) == (
+        50,
+        3,
+    )  # 16 of a crowd not yet measured, then half, then the rest
 
 
 class HalfDone:
