@@ -1,5 +1,6 @@
 """A flat table as Parquet, with exact decimals and real timestamps."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -24,12 +25,20 @@ _TYPES = {
 def write_parquet(out: BinaryIO, table: Table) -> None:
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.kinds.items()])
     as_written = [_TYPES["text" if kind in ("amount", "instant") else kind] for kind in table.kinds.values()]
-    with pq.ParquetWriter(out, schema, compression="zstd") as writer:
+
+    def write(group: list[list[Any]]) -> None:
+        columns = [_cast(field, chunks) for field, *chunks in zip(schema, *group, strict=True)]
+        writer.write_table(pa.table(columns, schema=schema))
+
+    # Arrow works without the interpreter, so one group is written while the next is read.
+    with pq.ParquetWriter(out, schema, compression="zstd") as writer, ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(lambda: None)
         while group := [
             list(map(pa.array, columns, as_written)) for columns in islice(table.batches, _IN_A_GROUP)
         ]:
-            columns = [_cast(field, chunks) for field, *chunks in zip(schema, *group, strict=True)]
-            writer.write_table(pa.table(columns, schema=schema))
+            writing.result()
+            writing = beside.submit(write, group)
+        writing.result()
 
 
 def _cast(field: Any, chunks: list[Any]) -> Any:
