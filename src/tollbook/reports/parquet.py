@@ -1,6 +1,8 @@
 """A flat table as Parquet, with exact decimals and real timestamps."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -24,7 +26,7 @@ _TYPES = {
 
 def write_parquet(out: BinaryIO, table: Table) -> None:
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.kinds.items()])
-    as_written = [_TYPES["text" if kind in ("amount", "instant") else kind] for kind in table.kinds.values()]
+    as_written = ["text" if kind in ("amount", "instant") else kind for kind in table.kinds.values()]
 
     def write(group: list[list[Any]]) -> None:
         columns = [_cast(field, chunks) for field, *chunks in zip(schema, *group, strict=True)]
@@ -34,11 +36,22 @@ def write_parquet(out: BinaryIO, table: Table) -> None:
     with pq.ParquetWriter(out, schema, compression="zstd") as writer, ThreadPoolExecutor(1) as beside:
         writing = beside.submit(lambda: None)
         while group := [
-            list(map(pa.array, columns, as_written)) for columns in islice(table.batches, _IN_A_GROUP)
+            list(map(_array, columns, as_written)) for columns in islice(table.batches, _IN_A_GROUP)
         ]:
             writing.result()
             writing = beside.submit(write, group)
         writing.result()
+
+
+def _array(column: Sequence[Any], kind: str) -> Any:
+    if column[0] == column[-1] and column.count(column[0]) == len(column):  # as most are
+        return _repeated(column[0], len(column), kind)
+    return pa.array(column, _TYPES[kind])
+
+
+@lru_cache(maxsize=256)
+def _repeated(value: Any, times: int, kind: str) -> Any:
+    return pa.array([value] * times, _TYPES[kind])
 
 
 def _cast(field: Any, chunks: list[Any]) -> Any:
