@@ -118,7 +118,6 @@ class AdmitCall(Struct, gc=False):
         resumable = turn.started_at is not None or self.clues.body or self.labels.idempotency_key
         if not (account and resumable and refusal.cause in _TRY_AGAIN) or self.ends_turn:
             life.stop(books, account, turn, refusal, now)
-            bindings.keep_record(books, turn)
             return
         refusal.turn_id, repeat_by = turn.id, (refusal.resets_at or now) + REPEAT_WINDOW
         if turn.started_at is None:

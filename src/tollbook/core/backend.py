@@ -11,7 +11,7 @@ from tollbook.core.books import Books, Wait
 from tollbook.core.fit import Budget
 from tollbook.core.lapse import current_account, current_or_new_account, end_if_done
 from tollbook.core.money import ZERO, text
-from tollbook.core.permit import no_account
+from tollbook.core.permit import barred, no_account
 from tollbook.core.price import Price
 from tollbook.core.record import Record
 from tollbook.core.refusal import Cause, Refusal
@@ -108,9 +108,7 @@ class OpenTurn(Struct):
         refusal = self._check(books, account, turn, now) if account else no_account(self.account)
         if refusal and not (turn.shadow and refusal.cause is not Cause.BARRED):
             turn.billable_cost = ZERO
-            life.stop(books, account, turn, refusal, now)
-            bindings.keep_record(books, turn)
-            return refusal
+            return life.stop(books, account, turn, refusal, now)
         assert account is not None
         turn.would_refuse = refusal.cause if refusal else None
         life.admit(books, account, turn, now)
@@ -122,7 +120,7 @@ class OpenTurn(Struct):
         if refusal := pin_price(books, account, turn, now):
             return refusal
         if account.barred:
-            return _barred(account)
+            return barred(account)
         if self.unbilled:
             turn.price, turn.declared = Price(), (None, self.unbilled)
         elif refusal := limits.check_unbilled(books, account, now):
@@ -207,7 +205,7 @@ class HoldStep(Struct):
             changed = Refusal(
                 Cause.POLICY, "The account's terms changed, which ended this turn. Open another."
             )
-            return _stop(books, account, turn, changed, now)
+            return life.stop(books, account, turn, changed, now)
         if call is None:
             return self._hold(books, account, turn, rules, until, now)
         answer = call.decide(books, now)
@@ -225,18 +223,18 @@ class HoldStep(Struct):
         budget = _budget(books, account, turn, now)
         cost = self.cost * steps.exchange_rate(books.pinned(turn), turn, self.currency)
         if account.barred:
-            return _stop(books, account, turn, _barred(account), now)
+            return life.stop(books, account, turn, barred(account), now)
         if now >= (turn.started_at or now) + rules.max_runtime_ms:
             life.note_breach(turn, "max_runtime")
             turn.stop_reason = "max_runtime"
             late = Refusal(Cause.ENVELOPE, f"This passes the max_runtime of the class {turn.turn_class}.")
-            return _stop(books, account, turn, late, now)
+            return life.stop(books, account, turn, late, now)
         refusal = limits.check_unbilled(books, account, now) if cost else None
         refusal = refusal or short_of(books, account, budget, cost)
         if turn.shadow:
             turn.would_refuse = refusal.cause if refusal else turn.would_refuse
         elif refusal:
-            return _stop(books, account, turn, refusal, now)
+            return life.stop(books, account, turn, refusal, now)
         elif owner := line_to_join(books, account, turn, self.ticket, cost, budget.blocker(cost)):
             return Wait(owner, until) if now < until else busy(books, account, budget, owner)
         hold = Hold(now, now, cost, if_lost=cost)
@@ -287,13 +285,3 @@ def touch(books: Books, account: Account, turn: Turn, now: int) -> None:
 def _budget(books: Books, account: Account, turn: Turn, now: int) -> Budget:
     gauges = limits.gauges(books, account, turn.groups, turn.unlimited, now)
     return Budget(turn, gauges, books.pinned(turn).turn_class(turn.turn_class).max_cost)
-
-
-def _barred(account: Account) -> Refusal:
-    return Refusal(Cause.BARRED, f"The account {account.name} is barred.")
-
-
-def _stop(books: Books, account: Account, turn: Turn, refusal: Refusal, now: int) -> Refusal:
-    life.stop(books, account, turn, refusal, now)
-    bindings.keep_record(books, turn)
-    return refusal

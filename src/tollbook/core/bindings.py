@@ -6,6 +6,7 @@ import msgspec
 
 from tollbook.core.books import Books
 from tollbook.core.instants import DAY
+from tollbook.core.record import Record
 from tollbook.core.turn import Binding, Turn
 
 IDEMPOTENCY_WINDOW = DAY
@@ -59,12 +60,12 @@ def bind_key(books: Books, turn: Turn, key: str, now: int) -> None:
     books.bindings.put(Binding(turn.id, forget_at), turn.account, idempotency_key(key))
 
 
-def keep_record(books: Books, turn: Turn) -> None:
-    """Call once a turn may have ended: a replayed idempotency key is answered with its record (T19)."""
-    if turn.keys and turn.ended_at is not None:
-        record = msgspec.to_builtins(books.records[-1].record)
+def keep_record(books: Books, turn: Turn, record: Record, ended_at: int) -> None:
+    """A replayed idempotency key is answered with its turn's record (T19)."""
+    if turn.keys:
+        detail = msgspec.to_builtins(record)
         for key, forget_at in turn.keys.items():
-            if forget_at > turn.ended_at:
+            if forget_at > ended_at:
                 books.bindings.put(
-                    Binding(turn.id, forget_at, detail=record), turn.account, idempotency_key(key)
+                    Binding(turn.id, forget_at, detail=detail), turn.account, idempotency_key(key)
                 )

@@ -117,7 +117,6 @@ def end_if_done(books: Books, account: Account, turn: Turn, now: int) -> None:
     life.end(books, account, turn, now)
     if turn.started_at is None:  # it was told to try again, and never did
         books.open_turns.drop(account.id, turn.id)
-    bindings.keep_record(books, turn)
 
 
 class ReleaseAbandonedCalls(Struct):

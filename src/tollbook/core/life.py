@@ -101,6 +101,7 @@ def end(books: Books, account: Account | None, turn: Turn, at: int) -> None:
     if turn.forget_at > at:
         books.ended_turns.put(turn, turn.account, turn.id)
     books.records.append(write_record(books.pinned(turn), turn, books.transaction_id, at))
+    bindings.keep_record(books, turn, books.records[-1].record, at)
 
 
 def late_work(turn: Turn) -> Turn:

@@ -15,7 +15,7 @@ from tollbook.core.turn import Binding
 
 def check_permitted(books: Books, account: Account, ask: Ask) -> Refusal | None:
     if account.barred:
-        return Refusal(Cause.BARRED, f"The account {account.name} is barred.")
+        return barred(account)
     for allowed in _allow_lists(books, account):
         for model in ask.models:
             if not _matches(model, allowed):
@@ -24,6 +24,10 @@ def check_permitted(books: Books, account: Account, ask: Ask) -> Refusal | None:
     if ask.refers_to and any(found.account != account.id for found in stored.referred_to(books, ask)):
         return Refusal(Cause.POLICY, f"This refers to something stored that is not account {account.name}'s.")
     return None
+
+
+def barred(account: Account) -> Refusal:
+    return Refusal(Cause.BARRED, f"The account {account.name} is barred.")
 
 
 def no_account(account_id: str) -> Refusal:

@@ -29,10 +29,6 @@ class Worker:
             self._database.interrupt()
             raise LedgerUnavailable(f"The ledger at {self._database.name} did not answer in time.") from None
 
-    def abandon(self, clean_up: Callable[[], None]) -> None:
-        """Run this after whatever is under way, and before the next call, without waiting for it."""
-        self._thread.submit(clean_up)
-
     def close(self) -> None:
         if self._last and not self._last.done():
             self._database.interrupt()

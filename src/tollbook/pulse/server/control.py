@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tollbook.core import bindings, life
+from tollbook.core import life
 from tollbook.core.books import Books
 from tollbook.core.manage import existing
 from tollbook.core.refusal import Cause, Refusal
@@ -29,7 +29,6 @@ class StopTurn(Struct):
             else:
                 turn.stop_reason = "operator"
                 life.stop(books, account, turn, Refusal(Cause.POLICY, ""), now)
-                bindings.keep_record(books, turn)
             return turn.id
         if self.if_open:
             return self.name
